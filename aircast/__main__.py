@@ -1,0 +1,3 @@
+from aircast.cli import main
+
+main()

@@ -1,0 +1,47 @@
+"""The command line. A command's module is imported only when it is called, which keeps `aircast run` light."""
+
+import sys
+from importlib import import_module
+
+import typer
+
+from aircast.errors import InputError
+
+# Each module has a `commands = typer.Typer()`.
+MODULES = {
+    "demo": "demo",
+    "run": "run",
+    "train": "training",
+    "backtest": "training",
+    "import": "state",
+    "export": "state",
+    "stations": "state",
+}
+MANY_VALUED = ("--observations", "--model-runs")
+
+
+def spread(arguments: list[str]) -> list[str]:
+    """Turn `--observations a b`, as a shell's wildcard writes it, into the repeated option that Typer reads."""
+    result: list[str] = []
+    for argument in arguments:
+        if len(result) >= 2 and result[-2] in MANY_VALUED and not argument.startswith("-"):
+            result.append(result[-2])
+        result.append(argument)
+    return result
+
+
+def main() -> None:
+    arguments = spread(sys.argv[1:])
+    app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
+    app.callback(help="PM2.5 and ozone forecasts for air-quality monitoring networks.")(lambda: None)
+    called = [MODULES[name] for name in arguments[:1] if name in MODULES]
+    for module in called or dict.fromkeys(MODULES.values()):
+        app.add_typer(import_module(f"aircast.cli.{module}").commands)
+    try:
+        app(arguments, prog_name="aircast")
+    except InputError as error:
+        print(f"aircast: {error}", file=sys.stderr)
+        sys.exit(2)
+    except OSError as error:
+        print(f"aircast: {error}", file=sys.stderr)
+        sys.exit(1)

@@ -1,0 +1,1 @@
+"""The service: MQTT link, store, issuing, schedule and metrics."""

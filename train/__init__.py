@@ -1,0 +1,1 @@
+"""Fitting, export, engine building and backtests."""
