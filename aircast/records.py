@@ -56,6 +56,7 @@ class Site(NamedTuple):
 
     latitude: float
     longitude: float
+    area: str = ""  # the town or region that it stands for
 
 
 def name_fault(name: str) -> str | None:
