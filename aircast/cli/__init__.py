@@ -13,6 +13,7 @@ MODULES = {
     "run": "run",
     "train": "training",
     "backtest": "training",
+    "publish-run": "publish",
     "import": "state",
     "export": "state",
     "stations": "state",
