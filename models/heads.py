@@ -1,0 +1,91 @@
+"""From a model's state to roots of the mean and three quantiles: [batch, 4, leads]."""
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch.nn.functional import softplus
+
+from aircast.models.blocks import learned, perceptron
+from aircast.models.calibration import interpolation
+from aircast.models.card import Sizes
+
+KNOTS = np.array([1, 3, 8, 24, 96])  # leads at which the head has weights of its own
+POOLED = 24
+
+
+def with_quantiles(mean: Tensor, skew: Tensor, below: Tensor, above: Tensor) -> Tensor:
+    median = mean + skew
+    return torch.stack([mean, median - below, median, median + above], dim=1)
+
+
+class NextHour(nn.Module):
+    """The papers' regression head. They give no interval, so this one has the same width everywhere."""
+
+    def __init__(self, sizes: Sizes) -> None:
+        super().__init__()
+        self.out = perceptron(sizes.width, sizes.width, 1)
+
+    def forward(self, state: Tensor, inputs: dict[str, Tensor], leads: Tensor | None) -> Tensor:
+        mean = 1 + self.out(state) / 2
+        half = torch.full_like(mean, 0.15)
+        return with_quantiles(mean, 0 * half, half, half)
+
+
+class EveryLead(nn.Module):
+    """Joins the state with the longer history and the neighbours, then asks a small network about each lead.
+
+    That network moves the forecast from the last value towards the station's daily cycles and the model run.
+    """
+
+    basis: Tensor
+    reach: Tensor
+    hour: Tensor
+
+    def __init__(self, sizes: Sizes, shapes: dict[str, tuple[int, ...]], horizon: int, dropout: float) -> None:
+        super().__init__()
+        self.neighbour = nn.Sequential(perceptron(shapes["neighbours"][1], POOLED, POOLED), nn.ReLU())
+        self.join = nn.Linear(sizes.width + POOLED + shapes["context"][0], sizes.trunk)
+        self.deepen = perceptron(sizes.trunk, sizes.trunk, sizes.trunk)
+        self.dropout = nn.Dropout(dropout)
+        self.to_knots = nn.Linear(sizes.trunk, len(KNOTS) * sizes.hidden)
+        self.from_cycles = nn.Linear(shapes["cycles"][1], sizes.hidden, bias=False)
+        self.from_run = nn.Linear(shapes["run"][1], sizes.hidden, bias=False) if "run" in shapes else None
+        self.out = nn.Linear(sizes.hidden, 10)
+        self.out.weight.data *= 0.1
+        self.out.bias.data.zero_()
+        self.by_knot = learned(len(KNOTS), 10)
+        self.by_knot.data.zero_()
+        lead = torch.arange(1, horizon + 1)
+        self.register_buffer("basis", torch.from_numpy(interpolation(KNOTS, horizon)).T.contiguous(), persistent=False)
+        self.register_buffer("reach", lead / (lead + 10), persistent=False)
+        self.register_buffer("hour", (lead - 1) % 24, persistent=False)
+
+    def forward(self, state: Tensor, inputs: dict[str, Tensor], leads: Tensor | None) -> Tensor:
+        """`leads` holds indices into the horizon, since training looks at a few at a time."""
+        chosen = slice(None) if leads is None else leads
+        basis, reach = self.basis[chosen], self.reach[chosen]
+        context, neighbours, cycles = inputs["context"], inputs["neighbours"], inputs["cycles"]
+        heard = neighbours[..., :1]
+        pooled = (heard.mT @ self.neighbour(neighbours))[:, 0] / (heard.sum(dim=1) + 0.5)
+        trunk = self.join(torch.cat([state, pooled, context], dim=1)).relu()
+        trunk = self.dropout(trunk + self.deepen(self.dropout(trunk)))
+        cycles = cycles[:, self.hour[chosen]]
+        hidden = basis @ self.to_knots(trunk).unflatten(1, (len(KNOTS), -1)) + self.from_cycles(cycles)
+        if self.from_run is not None:
+            run = inputs["run"][:, chosen]
+            hidden = hidden + self.from_run(run)
+        out = (self.out(hidden.relu()) + basis @ self.by_knot).mT
+        shift, skew, below, above, forget, swing, lately, yesterday, near_run, far_run = out.unbind(1)
+        slow, fast, last = cycles[..., :3].mT.unbind(1)
+        anchor, slow_now = context[:, :1], context[:, 2:3]
+        size = reach.sqrt()
+        mean = (
+            anchor
+            + size * shift / 2
+            + (reach + size * forget) * (slow - anchor)
+            + (1 - reach) * (0.5 + swing) * (slow - slow_now)
+            + size * (lately * (fast - slow) + yesterday * (last - slow))
+        )
+        if self.from_run is not None:
+            mean = mean + size * (near_run * run[..., 0] + far_run * run[..., 1]) / 2
+        return with_quantiles(mean, size * skew / 4, size * softplus(2 * below) / 2, size * softplus(2 * above) / 2)

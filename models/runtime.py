@@ -1,0 +1,40 @@
+"""What runs a bundle's network, and the runtime that every box has."""
+
+from typing import Protocol
+
+import numpy as np
+
+from aircast.models.bundle import GRAPH, Bundle
+
+CACHED_ROWS = 64  # a batch this small keeps the activations in the processor's cache
+
+
+class Runtime(Protocol):
+    name: str
+
+    def run(self, inputs: dict[str, np.ndarray]) -> np.ndarray:
+        """float32 [batch, 4, leads] from float32 inputs, each with the batch on axis 0."""
+
+
+class OnnxRuntime:
+    name = "onnxruntime"
+
+    def __init__(self, bundle: Bundle, threads: int = 1) -> None:
+        import onnxruntime
+
+        onnxruntime.disable_telemetry_events()
+        options = onnxruntime.SessionOptions()
+        options.intra_op_num_threads = threads
+        options.inter_op_num_threads = 1
+        options.log_severity_level = 3
+        options.add_session_config_entry("session.intra_op.allow_spinning", "0")
+        self._session = onnxruntime.InferenceSession(bundle.read(GRAPH), options, ["CPUExecutionProvider"])
+        self._rows = CACHED_ROWS * threads
+
+    def run(self, inputs: dict[str, np.ndarray]) -> np.ndarray:
+        count = len(next(iter(inputs.values())))
+        parts = (
+            {name: array[start : start + self._rows] for name, array in inputs.items()}
+            for start in range(0, count, self._rows)
+        )
+        return np.concatenate([self._session.run(None, part)[0] for part in parts])
