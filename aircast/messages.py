@@ -15,6 +15,7 @@ from aircast.times import FIRST_YEAR, HOUR_S, LAST_YEAR, hour_stamp, stamp
 from aircast.variables import COLUMN, VARIABLES
 
 LARGEST_PAYLOAD = 4 << 20  # bytes: over a year of one station's readings
+LONGEST_ARRAY = 20_000  # readings
 LONGEST_FLAG = 32
 WITHDRAWN = "invalid"
 _FLAG_COLUMN = {f"{variable}_flag": column for variable, column in COLUMN.items()}
@@ -53,6 +54,8 @@ def parse_json(payload: bytes) -> Any:
 def decode_readings(station: str, payload: bytes, complain: Complain) -> tuple[list[Reading], bool]:
     """The good readings, and whether they came as an array."""
     body = parse_json(payload)
+    if type(body) is list and not 0 < len(body) <= LONGEST_ARRAY:
+        raise Rejected("too_large" if body else "empty", f"an array holds 1 to {LONGEST_ARRAY:,} readings")
     readings = []
     for fields in body if type(body) is list else [body]:
         try:

@@ -10,7 +10,7 @@ import ssl
 import time
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import paho.mqtt.client as paho
 from paho.mqtt.enums import CallbackAPIVersion, MQTTProtocolVersion
@@ -24,6 +24,7 @@ from aircast.settings import Settings
 
 KEEPALIVE_S = 60
 ANSWER_S = 10  # for a broker to accept a connection or a message
+PROMPT_S = 0.3  # after this, a silent broker is asked whether it speaks MQTT 5 at all
 BATCH_MESSAGES, BATCH_BYTES = 512, 1 << 20  # reading pauses here until the caller has taken them
 MOST_IN_FLIGHT = 1000
 _NEVER_EXPIRES = 0xFFFFFFFF
@@ -100,7 +101,7 @@ class Connection:
         properties.ReceiveMaximum = 65_535  # what exceeds this waits in the broker's queue, which drops when full
         options: dict[str, Any] = {"clean_start": not session, "properties": properties} if five else {}
         client.connect(*settings.broker_address, KEEPALIVE_S, **options)
-        self._socket: Any = client.socket()
+        self._socket = cast(socket.socket, client.socket())
         self._socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
 
     @classmethod
@@ -108,9 +109,8 @@ class Connection:
         """Connect with MQTT 5, or with 3.1.1 where the broker refuses 5 or hangs up on it."""
         for version in (paho.MQTTv5, paho.MQTTv311):
             connection = cls(settings, credentials, session, version)
-            deadline = time.monotonic() + ANSWER_S
-            while not (connection.accepted or connection.failure) and time.monotonic() < deadline:
-                connection.poll(0.2)
+            if not connection._answered(PROMPT_S) and (version != paho.MQTTv5 or not _refuses_5(settings, credentials)):
+                connection._answered(ANSWER_S)
             if connection.accepted:
                 return connection
             connection.drop()
@@ -169,6 +169,12 @@ class Connection:
         with suppress(OSError):
             self._socket.close()
 
+    def _answered(self, seconds: float) -> bool:
+        deadline = time.monotonic() + seconds
+        while not (self.accepted or self.failure) and time.monotonic() < deadline:
+            self.poll(0.1)
+        return bool(self.accepted or self.failure)
+
     def _readable(self) -> bool:
         decrypted = isinstance(self._socket, ssl.SSLSocket) and self._socket.pending()
         return bool(decrypted or select.select([self._socket], [], [], 0)[0])
@@ -196,6 +202,17 @@ class Connection:
 
     def _on_publish(self, _: Any, __: Any, mid: int, reason: ReasonCode, ___: Any) -> None:
         self.answers.append((self.in_flight.pop(mid), str(reason) if reason.is_failure else None))
+
+
+def _refuses_5(settings: Settings, credentials: Credentials) -> bool:
+    """Some brokers (amqtt) misread a full MQTT 5 greeting and wait for ever, but do answer the barest one."""
+    bare_connect, refusal = b"\x10\x0d\x00\x04MQTT\x05\x02\x00\x3c\x00\x00\x00", b"\x20\x02\x00\x01"
+    with suppress(OSError), socket.create_connection(settings.broker_address, ANSWER_S) as plain:
+        tls = credentials.tls
+        with tls.wrap_socket(plain, server_hostname=settings.broker_address[0]) if tls else plain as probe:
+            probe.sendall(bare_connect)
+            return probe.recv(len(refusal)) == refusal
+    return False
 
 
 def publish_all(settings: Settings, messages: Iterable[tuple[str, bytes]]) -> None:

@@ -6,6 +6,8 @@ same verdicts from what was known at the time.
 
 import numpy as np
 
+from aircast.variables import VARIABLES
+
 LOOKBACK_H = 24  # hours before a value that its verdict may depend on
 
 # What an instrument can report in real air. Small negative concentrations are drift around zero, and are kept.
@@ -26,6 +28,7 @@ RANGES = {
     "precipitation": (0, 400),
     "boundary_layer_height": (0, 7000),
 }
+_LOW, _HIGH = np.array([RANGES[variable] for variable in VARIABLES]).T
 GOOD, RANGE = range(2)
 FLAG_NAMES = ("", "qc-range")  # by verdict
 
@@ -34,6 +37,11 @@ def possible(variable: str, values: np.ndarray) -> np.ndarray:
     """Whether each value, taken alone, can be real. False for NaN."""
     low, high = RANGES[variable]
     return (values >= low) & (values <= high)
+
+
+def all_possible(values: np.ndarray) -> np.ndarray:
+    """`possible` for [..., VARIABLES]."""
+    return (values >= _LOW) & (values <= _HIGH)
 
 
 def verdicts(variable: str, raw: np.ndarray) -> np.ndarray:

@@ -67,6 +67,12 @@ class History:
         """bool [*stations.shape, hours] ending at each origin: whether anything was reported, usable or not."""
         return ~np.isnan(self._window(variable, stations, origins, hours))
 
+    def verdicts(self, variable: str) -> np.ndarray:
+        """Quality control's verdicts [stations, hours up to `last`], knowing all of those hours."""
+        if variable not in self._raw:
+            return np.zeros((self._rows, self.last - self.first + 1), np.uint8)
+        return quality.verdicts(variable, self._raw[variable])
+
     def forecastable(self, target: str, stations: np.ndarray, origins: np.ndarray | int, silence_h: int) -> np.ndarray:
         """Whether each station has measured the target, and has been silent for no more than `silence_h` hours."""
         heard = self.reported(target, stations, origins, silence_h + 1).any(axis=-1)

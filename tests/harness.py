@@ -6,10 +6,15 @@ import socket
 import subprocess
 import sys
 import time
+import urllib.error
+import urllib.request
+from datetime import datetime, timezone
 
 import paho.mqtt.client as mqtt
+from prometheus_client.parser import text_string_to_metric_families
 
 AIRCAST = [sys.executable, "-m", "aircast"]
+HOUR = 490_000  # in November 2025
 
 
 def aircast(*arguments, check=True):
@@ -18,12 +23,20 @@ def aircast(*arguments, check=True):
     return done
 
 
+def stamp(hour):
+    return f"{datetime.fromtimestamp(hour * 3600, timezone.utc):%Y-%m-%dT%H:%M:%SZ}"
+
+
+def reading(hour, **values):
+    return {"time": stamp(hour), **(values or {"pm25": 30.0 + hour % 7, "o3": 50.0 + hour % 5})}
+
+
 def free_port():
     with socket.create_server(("127.0.0.1", 0)) as server:
         return server.getsockname()[1]
 
 
-def until(condition, seconds=60):
+def until(condition, seconds=30):
     """Wait for `condition` to return something true, and return that."""
     deadline = time.monotonic() + seconds
     while not (result := condition()):
@@ -39,7 +52,7 @@ class Broker:
         folder.mkdir(exist_ok=True)
         self.config = folder / "mosquitto.conf"
         # `user root` stops a broker that root starts from giving up its right to read the test's files.
-        common = "user root\nmax_queued_messages 0\nset_tcp_nodelay true"
+        common = "user root\nmax_queued_messages 1000000\nset_tcp_nodelay true"
         self.config.write_text(f"{common}\nlistener {self.port} 127.0.0.1\n{settings}\n")
         self.clients = []
 
@@ -95,6 +108,81 @@ class Client:
     def on(self, topic):
         return [body for heard, body in self.messages if heard == topic]
 
+    def observe(self, station, payload):
+        self.send(f"aircast/observations/{station}", payload)
+
+    def forecasts(self, station, pollutant="pm25"):
+        return self.on(f"aircast/forecasts/{station}/{pollutant}")
+
+    def forecast(self, station, origin, pollutant="pm25", revision=0):
+        """Wait for one."""
+        wanted = (stamp(origin), revision)
+        heard = lambda: filter(None, self.forecasts(station, pollutant))  # noqa: E731
+        return until(lambda: [body for body in heard() if (body["origin"], body["revision"]) == wanted])[0]
+
     def close(self):
         self.paho.disconnect()
         self.paho.loop_stop()
+
+
+class Daemon:
+    """`aircast run` on a state folder of its own. `settings` is TOML."""
+
+    def __init__(self, folder, url, *options, settings="", clock="feed", env=None):
+        folder.mkdir(exist_ok=True)
+        self.folder, self.state, self.env = folder, folder / "state", env
+        self.config, self.log = folder / "aircast.toml", folder / "log"
+        self.config.write_text(settings)
+        self.http = f"127.0.0.1:{free_port()}"
+        self.command = [*AIRCAST, "run", "--config", self.config, "--broker", url, "--state-dir", self.state]
+        self.command += ["--http", self.http, "--clock", clock, *options]
+
+    def start(self, wait=True):
+        with self.log.open("a") as log:
+            self.process = subprocess.Popen(self.command, stderr=log, env=self.env)
+        if wait:
+            until(lambda: self.metric("aircast_broker_connected"))
+        return self
+
+    def stop(self):
+        self.process.terminate()
+        assert self.process.wait(30) == 0, self.log.read_text()
+
+    def kill(self):
+        self.process.kill()
+        self.process.wait()
+
+    def get(self, path):
+        """The status and the body; (0, "") while it does not listen."""
+        assert self.process.poll() is None, self.log.read_text()
+        try:
+            with urllib.request.build_opener(urllib.request.ProxyHandler({})).open(
+                f"http://{self.http}{path}"
+            ) as reply:
+                return reply.status, reply.read().decode()
+        except urllib.error.HTTPError as error:
+            return error.code, error.read().decode()
+        except OSError:
+            return 0, ""
+
+    def metric(self, name, **labels):
+        """The sum of the matching samples."""
+        families = text_string_to_metric_families(self.get("/metrics")[1])
+        samples = [sample for family in families for sample in family.samples if sample.name == name]
+        return sum(sample.value for sample in samples if labels.items() <= sample.labels.items())
+
+    def received(self, count):
+        until(lambda: self.metric("aircast_messages_total") >= count)
+
+    def export(self, table):
+        return exported(self.state, table)
+
+
+def exported(state_dir, table):
+    """What `aircast export` writes, without the cost of a process."""
+    import pandas as pd
+
+    from aircast.cli.state import Table, export
+
+    export(Table(table), state_dir, state_dir.parent / "export.parquet")
+    return pd.read_parquet(state_dir.parent / "export.parquet")

@@ -1,0 +1,21 @@
+"""The demo's embedded broker, on loopback: `python -m aircast.demo.broker PORT`."""
+
+import asyncio
+import logging
+import sys
+
+from amqtt.broker import Broker
+
+
+async def serve(port: int) -> None:
+    config = {
+        "listeners": {"default": {"type": "tcp", "bind": f"127.0.0.1:{port}"}},
+        "plugins": {"amqtt.plugins.authentication.AnonymousAuthPlugin": {"allow_anonymous": True}},
+    }
+    await Broker(config).start()
+    await asyncio.to_thread(sys.stdin.read)  # until the demo ends, however it does
+
+
+if __name__ == "__main__":
+    logging.disable()  # it complains of the daemon's first offer, MQTT 5
+    asyncio.run(serve(int(sys.argv[1])))

@@ -1,0 +1,55 @@
+"""The wall clock, which may be wrong, checked against the time since boot, which never steps."""
+
+import time
+import uuid
+from datetime import datetime, timezone
+from pathlib import Path
+from typing import NamedTuple
+
+from aircast.times import HOUR_S
+
+RELEASED_AT = datetime(2027, 1, 1, tzinfo=timezone.utc).timestamp()  # a clock that reads less is wrong
+EARLY_S = 600  # a reading may come this long before its hour ends, because loggers' clocks drift
+STEP_S = 5
+_BOOT_ID = Path("/proc/sys/kernel/random/boot_id")
+_SINCE_BOOT = getattr(time, "CLOCK_BOOTTIME", time.CLOCK_MONOTONIC)
+
+
+def premature(hour: int, arrived_at: float) -> str | None:
+    """Why an hour's reading cannot be complete at this time; None if it can."""
+    ahead = (hour + 1) * HOUR_S - arrived_at
+    if ahead <= EARLY_S:
+        return None
+    return "hour_not_ended" if ahead <= HOUR_S + EARLY_S else "future"
+
+
+class Arrival(NamedTuple):
+    wall: float  # seconds since 1970
+    boot: str
+    since_boot: float
+    floor: float  # the clock was known to be wrong if it read less than this
+
+
+class Clock:
+    def __init__(self) -> None:
+        self._boot = _BOOT_ID.read_text().strip() if _BOOT_ID.exists() else str(uuid.uuid4())
+        self._booted_at = 0.0
+
+    def stepped(self) -> bool:
+        """Whether the wall clock was set since the last call. True at first."""
+        before, self._booted_at = self._booted_at, time.time() - time.clock_gettime(_SINCE_BOOT)
+        return abs(self._booted_at - before) > STEP_S
+
+    def arrival(self, newest_hour: int) -> Arrival:
+        return Arrival(time.time(), self._boot, time.clock_gettime(_SINCE_BOOT), max(RELEASED_AT, newest_hour * HOUR_S))
+
+    def corrected(self, arrival: Arrival) -> Arrival:
+        """The same moment by today's clock."""
+        now, wall = time.time(), arrival.wall
+        if now < arrival.floor:  # today's clock is no better
+            return arrival
+        if arrival.boot == self._boot:
+            wall = now - (time.clock_gettime(_SINCE_BOOT) - arrival.since_boot)
+        if wall < arrival.floor:  # a wrong clock in an earlier boot: all we know is that it came before now
+            wall = now
+        return arrival._replace(wall=wall)

@@ -1,0 +1,153 @@
+"""From messages to the store and the windows: decoding, the cap on stations, and holding what is premature."""
+
+from collections.abc import Collection, Sequence
+from functools import partial
+
+import numpy as np
+from paho.mqtt.client import MQTTMessage
+
+from aircast.daemon.clock import Arrival, Clock, premature
+from aircast.daemon.metrics import Metrics
+from aircast.daemon.network import Network
+from aircast.daemon.store import Store
+from aircast.daemon.store.merging import Tally
+from aircast.errors import InputError
+from aircast.messages import Complain, Reading, Rejected, decode_readings, decode_run, tabulate
+from aircast.records import Run, name_fault
+from aircast.settings import Settings
+from aircast.times import hour_stamp
+
+_WHY_HELD = {
+    "hour_not_ended": "has not ended; the likely cause is a feed that stamps the end of each hour, not its start",
+    "future": "lies in the future; check the station's clock and zone, and this box's clock",
+}
+
+
+def topic_filters(settings: Settings) -> list[str]:
+    return [f"{settings.prefix}/observations/+", f"{settings.prefix}/model-runs/+"]
+
+
+class Intake:
+    """Every method belongs in a transaction."""
+
+    def __init__(
+        self, store: Store, network: Network, configured: Collection[str], settings: Settings, metrics: Metrics
+    ) -> None:
+        self._store, self._network, self._configured = store, network, configured
+        self._settings, self._metrics = settings, metrics
+        self._readings: list[Reading] = []
+        self._run_stations: set[int] = set()
+        self._heard: dict[str, None] = {}
+        self._tally = Tally()
+        self._held_more = True
+        self._placed: set[str] = set()
+        self._placed_for = -1  # the origin at which the places were counted
+
+    def take(self, messages: Sequence[MQTTMessage], clock: Clock) -> None:
+        arrival = clock.arrival(self._store.roster.newest_hour)
+        for message in messages:
+            if delivery := self._decode(message):
+                content, backfill = delivery
+                if isinstance(content, Run):
+                    self._take_run(content, message.topic, arrival)
+                else:
+                    self._take_readings(self._hold(content, message.topic, arrival), backfill)
+        self._flush()
+
+    def release_held(self, clock: Clock) -> None:
+        self._take_readings(self._store.held.release(clock), backfill=True)
+        self._held_more = True
+        self._flush()
+
+    def _decode(self, message: MQTTMessage) -> tuple[list[Reading] | Run, bool] | None:
+        topic = "?"
+        try:
+            topic, payload = message.topic, bytes(message.payload)
+            kind, _, station = topic.removeprefix(f"{self._settings.prefix}/").partition("/")
+            complain: Complain = partial(self._complain, topic)
+            if kind == "model-runs":
+                run = decode_run(station, payload, complain)
+                self._admit(station)
+                return run, False
+            if kind != "observations":  # queued for a subscription that has since been dropped
+                raise Rejected("bad_station", "the topic is not one that the settings name")
+            readings, backfill = decode_readings(station, payload, complain)
+            if readings:
+                self._admit(station)
+            return readings, backfill
+        except Rejected as rejection:
+            self._complain(topic, *rejection.args)
+        except Exception as error:  # a message that stopped the daemon would be redelivered, and stop it again
+            self._complain(topic, "internal", repr(error))
+        return None
+
+    def _complain(self, topic: str, reason: str, detail: str) -> None:
+        self._metrics.reject(reason, topic, detail)
+
+    def _admit(self, station: str) -> None:
+        self._count_places()
+        if station not in self._placed and station not in self._configured:
+            if fault := name_fault(station):
+                raise Rejected("bad_station", f"the station's name {fault}")
+            if len(self._placed) >= self._settings.max_stations:
+                raise Rejected("too_many_stations", f"all {len(self._placed)} places are taken (`max_stations`)")
+            self._placed.add(station)
+        self._heard[station] = None
+
+    def _count_places(self) -> None:
+        """Configured stations need no place, and those that have long been silent give theirs up."""
+        if self._placed_for != self._network.origin:
+            roster, self._placed_for = self._store.roster, self._network.origin
+            recent = roster.standing["heard_hour"] >= self._placed_for - 24 * self._settings.idle_station_days
+            placed = {roster.names[station] for station in np.flatnonzero(recent).tolist()}
+            self._placed = placed.union(self._heard).difference(self._configured)
+
+    def _hold(self, readings: list[Reading], topic: str, arrival: Arrival) -> list[Reading]:
+        """Put aside the readings whose hour cannot have ended, and return the others."""
+        timely = []
+        for reading in readings:
+            if not (reason := premature(reading.hour, arrival.wall)):
+                timely.append(reading)
+            elif self._store.held.add(reading, arrival):
+                self._complain(topic, reason, f"held, because the hour {hour_stamp(reading.hour)} {_WHY_HELD[reason]}")
+            else:
+                self._complain(topic, "too_many_held", f"the hour {hour_stamp(reading.hour)} {_WHY_HELD[reason]}")
+        self._held_more |= len(timely) < len(readings)
+        return timely
+
+    def _take_readings(self, readings: list[Reading], backfill: bool) -> None:
+        if self._settings.clock == "feed" and readings:
+            newest = max(reading.hour for reading in readings)
+            if newest > self._network.origin:
+                self._flush()
+                self._network.replay_to(newest, backfill)
+        self._readings += readings
+
+    def _take_run(self, run: Run, topic: str, arrival: Arrival) -> None:
+        if self._settings.clock == "wall":
+            run = run._replace(arrived_at=int(arrival.wall))
+        try:
+            if self._store.runs.add(run, self._tally, overwrite=True, delivered=True):
+                self._run_stations.add(self._store.roster.ids[run.station])
+        except InputError as error:
+            self._complain(topic, "wrong_shape", str(error))
+
+    def _flush(self) -> None:
+        store, tally, metrics = self._store, self._tally, self._metrics
+        store.roster.hear(store.roster.enrol(self._heard), self._network.origin)
+        if self._readings:
+            revisions = np.array([reading.revision for reading in self._readings])
+            self._network.observe(store.observations.deliver(tabulate(self._readings), revisions, tally))
+        if self._run_stations:
+            self._network.observe_runs(self._run_stations)
+        if tally.outdated:
+            hint = 'a reading came again after its correction; to go back to it, send it with a new "revision" number'
+            self._complain(f"{self._settings.prefix}/observations/+", "redelivered", hint)
+        for outcome, count in (("added", tally.added), ("corrected", tally.conflicts), ("unchanged", tally.unchanged)):
+            metrics.values.labels(outcome).inc(count)
+        if self._held_more:
+            metrics.held.set(len(store.held))
+        self._count_places()
+        metrics.stations.set(len(self._placed) + len(self._configured))
+        self._readings, self._run_stations, self._heard, self._tally = [], set(), {}, Tally()
+        self._held_more = False

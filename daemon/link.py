@@ -1,0 +1,94 @@
+"""The daemon's standing at the broker: a persistent session, reconnection, and the status topic."""
+
+import json
+import logging
+import random
+import select
+import socket
+import time
+import uuid
+from typing import Any
+
+import orjson
+
+from aircast.daemon.metrics import Metrics
+from aircast.daemon.store.database import Database
+from aircast.mqtt import ANSWER_S, Connection, Credentials, Session
+from aircast.settings import Settings
+
+log = logging.getLogger("aircast")
+
+FIRST_RETRY_S, LONGEST_RETRY_S = 0.2, 10.0
+OFFLINE = b'{"state":"offline"}'
+
+
+class Link:
+    def __init__(self, settings: Settings, filters: list[str], db: Database, metrics: Metrics) -> None:
+        self._settings, self._filters, self._db, self._metrics = settings, filters, db, metrics
+        self._credentials = Credentials.of(settings)
+        with db.transaction():
+            client_id = db.recall("client_id") or f"aircast-{uuid.uuid4().hex[:12]}"
+            db.remember("client_id", client_id)
+            # A session keeps its subscriptions, so those that the settings no longer name must be ended.
+            earlier = set(json.loads(db.recall("filters") or "[]"))
+            db.remember("filters", json.dumps(sorted(earlier.union(filters))))
+        self._dropped = sorted(earlier.difference(filters))
+        self._status_topic = f"{settings.prefix}/status/{settings.instance or client_id}"
+        self._session = Session(client_id, (self._status_topic, OFFLINE))
+        self.connection: Connection | None = None
+        self.problem: str | None = "not connected yet"
+        self.session_lost = False  # for the caller to reset, once it has acted on it
+        self.changed_at = time.monotonic()  # when the connection was last made, or the daemon started
+        self._status = b""
+        self._retry_at, self._retry_s = 0.0, FIRST_RETRY_S
+
+    def poll(self, timeout: float, wake: socket.socket) -> None:
+        if not self.connection and time.monotonic() >= self._retry_at:
+            self._connect()
+        if not self.connection:
+            select.select([wake], [], [], timeout)
+            return
+        self.connection.poll(timeout, [wake])
+        if self.connection.failure:
+            self.drop(self.connection.failure)
+
+    def announce(self, details: dict[str, Any]) -> None:
+        """Say `online` once subscribed, and again whenever the details change."""
+        status = orjson.dumps({"state": "online", **details})
+        if self.connection and self.connection.subscribed and status != self._status:
+            self.connection.publish(self._status_topic, status, retain=True)
+            if not self._status:
+                log.info("online at %s as %s", self._settings.broker, self._session.client_id)
+            self._status, self.problem = status, None
+            self._metrics.connected.set(1)
+
+    def drop(self, reason: str) -> None:
+        """The broker keeps what was not acknowledged, and delivers it again on the next connection."""
+        if self.connection:
+            self.connection.drop()
+            if time.monotonic() - self.changed_at > LONGEST_RETRY_S:
+                self._retry_s = FIRST_RETRY_S
+        self.connection, self._status, self.problem = None, b"", f"{self._settings.broker}: {reason}"
+        self._metrics.connected.set(0)
+        self._metrics.fail("connection", f"{self.problem}; trying again")
+        self._retry_at = time.monotonic() + self._retry_s * random.uniform(0.5, 1)
+        self._retry_s = min(2 * self._retry_s, LONGEST_RETRY_S)
+
+    def close(self) -> None:
+        if connection := self.connection:
+            connection.publish(self._status_topic, OFFLINE, retain=True)
+            deadline = time.monotonic() + ANSWER_S / 5
+            while connection.in_flight and not connection.failure and time.monotonic() < deadline:
+                connection.take()  # not acknowledged, so they come again
+                connection.poll(0.1)
+            (connection.drop if connection.in_flight else connection.close)()
+
+    def _connect(self) -> None:
+        try:
+            self.connection = Connection.open(self._settings, self._credentials, self._session)
+        except (OSError, UnicodeError) as error:
+            self.drop(str(error))
+            return
+        self.changed_at = time.monotonic()
+        self.session_lost |= not self.connection.session_present
+        self.connection.subscribe(self._filters, self._dropped)

@@ -1,0 +1,94 @@
+"""What Prometheus sees. No label ever comes from a message, so the number of series is bounded."""
+
+import logging
+import time
+
+from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, ProcessCollector, disable_created_metrics
+
+from aircast.variables import TARGETS
+
+log = logging.getLogger("aircast")
+
+LOG_EVERY_S = 60  # for each reason
+REASONS = (
+    "empty",
+    "too_large",
+    "too_deep",
+    "not_json",
+    "wrong_shape",
+    "bad_time",
+    "no_zone",
+    "not_on_the_hour",
+    "not_a_number",
+    "not_finite",
+    "unknown_field",
+    "no_values",
+    "bad_station",
+    "too_many_stations",
+    "redelivered",
+    "future",
+    "hour_not_ended",
+    "too_many_held",
+    "internal",
+)
+
+
+class Metrics:
+    def __init__(self) -> None:
+        disable_created_metrics()
+        self.registry = registry = CollectorRegistry()
+        ProcessCollector(registry=registry)
+
+        def counter(name: str, text: str, *labels: str) -> Counter:
+            return Counter(f"aircast_{name}", text, labels, registry=registry)
+
+        def gauge(name: str, text: str, *labels: str) -> Gauge:
+            return Gauge(f"aircast_{name}", text, labels, registry=registry)
+
+        self.connected = gauge("broker_connected", "1 while subscribed at the broker")
+        self.messages = counter("messages", "Messages received and acknowledged")
+        self.last_message = gauge("last_message_timestamp_seconds", "When the last message was received")
+        self.rejected = counter("rejected", "Messages, readings and fields that were not used", "reason")
+        self.values = counter("values", "Values received, by what they did to the store", "outcome")
+        self.held = gauge("held_readings", "Readings kept apart because they were stamped later than they arrived")
+        self.stations = gauge("stations", "Stations that hold a place")
+        self.forecast_stations = gauge("forecast_stations", "Stations with a current forecast", "pollutant")
+        self.origin = gauge("origin_timestamp_seconds", "Start of the newest hour that a forecast may use")
+        self.issued = counter("forecasts_issued", "Forecasts made, revisions included", "pollutant")
+        self.published = counter("forecasts_published", "Forecasts and clearings that the broker accepted")
+        self.outbox = gauge("outbox_messages", "Forecasts and clearings that the broker has yet to accept")
+        self.failures = counter("failures", "Work that failed and is tried again", "kind")
+        self.model = gauge("model_info", "The bundle that serves each pollutant", "pollutant", "model")
+        self.forecasting = Histogram(
+            "aircast_forecast_batch_duration_seconds",
+            "Time to make one batch of forecasts",
+            buckets=(0.001, 0.003, 0.01, 0.03, 0.1, 0.3, 1, 3),
+            registry=registry,
+        )
+        # Start known series at 0, so that their first increase shows.
+        for family, labels in (
+            (self.rejected, REASONS),
+            (self.values, ("added", "corrected", "unchanged")),
+            (self.issued, TARGETS),
+            (self.failures, ("connection", "publish", "storage", "forecast", "clock")),
+        ):
+            for label in labels:
+                family.labels(label)
+        self._logged_at: dict[str, float] = {}
+
+    def reject(self, reason: str, topic: str, detail: str) -> None:
+        self.rejected.labels(reason).inc()
+        if self._may_log(reason):
+            log.warning("not used (%s) on %.200r: %.300s", reason, topic, detail)
+
+    def fail(self, kind: str, detail: str, trace: bool = False) -> None:
+        self.failures.labels(kind).inc()
+        if self._may_log(kind):
+            log.error("%s", detail, exc_info=trace)
+
+    def _may_log(self, key: str) -> bool:
+        now = time.monotonic()
+        if now - self._logged_at.get(key, -LOG_EVERY_S) < LOG_EVERY_S:
+            return False
+        self._logged_at[key] = now
+        return True

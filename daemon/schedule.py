@@ -1,0 +1,34 @@
+"""The hourly timetable. It only wakes the main loop, which works out what is due from the clock and the store, so a
+wake-up that is missed or repeated does no harm."""
+
+import socket
+from contextlib import suppress
+from datetime import timezone
+
+from apscheduler.schedulers.background import BackgroundScheduler
+from apscheduler.triggers.cron import CronTrigger
+
+
+class Schedule:
+    def __init__(self, deadline_minutes: float) -> None:
+        self.alarm, self._bell = socket.socketpair()  # `alarm` becomes readable at each wake-up
+        self.alarm.setblocking(False)
+        self._bell.setblocking(False)
+        self._scheduler = BackgroundScheduler(timezone=timezone.utc, job_defaults={"misfire_grace_time": None})
+        for seconds in {0, int(deadline_minutes * 60)}:  # the hour's end, and its deadline
+            trigger = CronTrigger(minute=seconds // 60, second=seconds % 60, timezone=timezone.utc)
+            self._scheduler.add_job(self.wake, trigger)
+        self._scheduler.start()
+
+    def wake(self) -> None:
+        with suppress(BlockingIOError):
+            self._bell.send(b"!")
+
+    def rang(self) -> bool:
+        try:
+            return bool(self.alarm.recv(4096))
+        except BlockingIOError:
+            return False
+
+    def close(self) -> None:
+        self._scheduler.shutdown(wait=False)

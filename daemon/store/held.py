@@ -1,0 +1,41 @@
+"""Readings stamped later than they arrived, kept apart in case it was our clock that was wrong."""
+
+from msgspec import msgpack
+
+from aircast.daemon.clock import Arrival, Clock, premature
+from aircast.daemon.store.database import Database
+from aircast.messages import Reading
+
+MOST_PER_STATION = 168
+
+
+class HeldTable:
+    def __init__(self, db: Database) -> None:
+        self._db = db
+
+    def __len__(self) -> int:
+        return int(self._db.value("SELECT count(*) FROM held"))
+
+    def add(self, reading: Reading, arrival: Arrival) -> bool:
+        """False if the station has no room. There is always room while the clock is known to be wrong."""
+        count = "SELECT count(*) FROM held WHERE station = ?"
+        if arrival.wall >= arrival.floor and self._db.value(count, reading.station) >= MOST_PER_STATION:
+            return False
+        packed = msgpack.encode(reading._replace(values=list(map(float, reading.values))))
+        self._db.execute(
+            "INSERT OR IGNORE INTO held VALUES (?, ?, ?)", (reading.station, packed, msgpack.encode(arrival))
+        )
+        return True
+
+    def release(self, clock: Clock) -> list[Reading]:
+        """Take out those whose hour had ended when, by the corrected clock, they arrived."""
+        released = []
+        for row, packed, stamp in self._db.execute("SELECT rowid, reading, arrival FROM held ORDER BY 1").fetchall():
+            reading, before = msgpack.decode(packed, type=Reading), msgpack.decode(stamp, type=Arrival)
+            arrival = clock.corrected(before)
+            if not premature(reading.hour, arrival.wall):
+                released.append(reading)
+                self._db.execute("DELETE FROM held WHERE rowid = ?", (row,))
+            elif abs(arrival.wall - before.wall) > 1:
+                self._db.execute("UPDATE held SET arrival = ? WHERE rowid = ?", (msgpack.encode(arrival), row))
+        return released

@@ -1,0 +1,87 @@
+"""The stations that the store knows, and what it has heard from each."""
+
+from collections.abc import Iterable
+
+import numpy as np
+
+from aircast import quality
+from aircast.daemon.store.database import Database
+from aircast.errors import InputError
+from aircast.models.history import NEVER
+from aircast.records import Readings
+from aircast.variables import VARIABLES
+
+STANDING = np.dtype(
+    [
+        ("first_hour", "<i4", len(VARIABLES)),  # of a possible, unflagged value; NEVER for none
+        ("newest_hour", "<i4"),  # of any reading; 0 for none
+        ("heard_hour", "<i4"),  # when it last sent anything, which decides whether it keeps its place
+        ("retired", "?"),
+    ]
+)
+
+
+class Roster:
+    """A copy in memory, written through. Call `load` within a transaction before use."""
+
+    def __init__(self, db: Database) -> None:
+        self._db = db
+        self.names: list[str] = []
+        self.ids: dict[str, int] = {}
+        self.standing = np.zeros(0, STANDING)
+
+    def load(self) -> None:
+        rows = self._db.execute("SELECT name, standing FROM stations ORDER BY id").fetchall()
+        self.names = [name for name, _ in rows]
+        self.ids = {name: station for station, name in enumerate(self.names)}
+        self.standing = np.frombuffer(b"".join(standing for _, standing in rows), STANDING).copy()
+
+    @property
+    def newest_hour(self) -> int:
+        return int(self.standing["newest_hour"].max(initial=0))
+
+    def enrol(self, names: Iterable[str]) -> np.ndarray:
+        """Each name's id, adding those that are new."""
+        known = len(self.names)
+        ids = [self.ids.setdefault(name, len(self.ids)) for name in names]
+        if len(self.ids) > known:
+            self.names = list(self.ids)
+            added = np.zeros(len(self.names) - known, STANDING)
+            added["first_hour"] = NEVER
+            self.standing = np.concatenate([self.standing, added])
+            rows = ((self.ids[name], name, added[0].tobytes()) for name in self.names[known:])
+            self._db.executemany("INSERT INTO stations VALUES (?, ?, ?)", rows)
+        return np.array(ids, np.int64)
+
+    def find(self, names: Iterable[str]) -> np.ndarray:
+        try:
+            return np.array([self.ids[name] for name in names], np.int64)
+        except KeyError as error:
+            raise InputError(f"no station is named {error}; `aircast stations list` shows them") from None
+
+    def note(self, readings: Readings) -> None:
+        """Take account of stored readings. A retired station that reports a newer hour is back in service."""
+        before = self.standing["newest_hour"][readings.station]
+        self.standing["retired"][readings.station[readings.hour > before]] = False
+        hours = readings.hour.astype(np.int32)
+        np.maximum.at(self.standing["newest_hour"], readings.station, hours)
+        np.maximum.at(self.standing["heard_hour"], readings.station, hours)
+        first = self.standing["first_hour"]
+        good = quality.all_possible(readings.values) & (readings.flags == 0)
+        rows, columns = np.nonzero(good & (hours[:, None] < first[readings.station]))
+        np.minimum.at(first, (readings.station[rows], columns), hours[rows])
+        self._save(np.unique(readings.station))
+
+    def hear(self, stations: np.ndarray, hour: int) -> None:
+        stale = stations[self.standing["heard_hour"][stations] < hour]
+        self.standing["heard_hour"][stale] = hour
+        self._save(stale)
+
+    def retire(self, stations: np.ndarray) -> None:
+        self.standing["retired"][stations] = True
+        self.standing["heard_hour"][stations] = -NEVER
+        self._save(stations)
+
+    def _save(self, stations: np.ndarray) -> None:
+        rows = zip(self.standing[stations].view(f"V{STANDING.itemsize}").tolist(), stations.tolist(), strict=True)
+        self._db.executemany("UPDATE stations SET standing = ? WHERE id = ?", rows)

@@ -1,0 +1,58 @@
+"""`import` and `export` on a state folder."""
+
+import sqlite3
+import time
+
+import pandas as pd
+import pytest
+
+from tests.harness import HOUR, aircast, exported, stamp
+
+
+@pytest.fixture
+def load(tmp_path):
+    def run(text, *options, kind="--observations", check=True):
+        (tmp_path / "in.csv").write_text(text)
+        return aircast("import", kind, tmp_path / "in.csv", "--state-dir", tmp_path / "state", *options, check=check)
+
+    return run
+
+
+def test_import_fills_gaps_and_replaces_or_revives_only_when_told(load, tmp_path):
+    load(f"time,station,pm25,o3,o3_flag\n{stamp(HOUR)},007,10,5,maintenance\n")
+    second = f"time,station,pm25,o3,no2\n{stamp(HOUR)},007,11,5,7\n"
+    report = load(second).stdout
+    assert "1 values added, 0 unchanged, 2 in conflict" in report
+    assert f"pm25 at '007', {stamp(HOUR)}" in report
+    row = exported(tmp_path / "state", "observations").iloc[0]
+    assert (row.station, row.pm25, row.o3, row.o3_flag, row.no2) == ("007", 10, 5, "maintenance", 7)
+
+    load(second, "--replace")
+    assert exported(tmp_path / "state", "observations").iloc[0, 2:].to_dict() == {"pm25": 11, "o3": 5, "no2": 7}
+
+
+def test_an_export_imports_again_unchanged(load, tmp_path):
+    rows = [f"{stamp(HOUR)},=1*1,-999,,", f"{stamp(HOUR + 3000)},海淀,0.1,175828700,", f"{stamp(9000)},b,,3,x"]
+    load("time,station,pm25,co,co_flag\n" + "\n".join(rows))
+    load(f"issued_at,time,station,o3\n{stamp(HOUR)},{stamp(HOUR + 1)},b,12.5\n", kind="--model-runs")
+    for table in ("observations", "model-runs"):
+        aircast("export", table, "--state-dir", tmp_path / "state", "--out", tmp_path / "out.csv")
+        aircast("import", f"--{table}", tmp_path / "out.csv", "--state-dir", tmp_path / "copy")
+        original, copy = (exported(tmp_path / name, table).astype({"station": str}) for name in ("state", "copy"))
+        pd.testing.assert_frame_equal(original, copy)
+    assert exported(tmp_path / "state", "forecasts").empty
+
+
+def test_a_file_with_an_unfinished_hour_changes_nothing(load, tmp_path):
+    done = load(f"time,station,pm25\n{stamp(HOUR)},a,1\n{stamp(time.time() // 3600 + 1)},a,2\n", check=False)
+    assert done.returncode == 2
+    assert "in.csv" in done.stderr
+    assert "has not ended" in done.stderr
+    assert not (tmp_path / "state").exists()
+
+
+def test_a_newer_format_is_refused_untouched(tmp_path):
+    sqlite3.connect(tmp_path / "aircast.db").execute("PRAGMA user_version = 99").connection.close()
+    before = (tmp_path / "aircast.db").read_bytes()
+    assert "has format 99" in aircast("stations", "list", "--state-dir", tmp_path, check=False).stderr
+    assert (tmp_path / "aircast.db").read_bytes() == before
