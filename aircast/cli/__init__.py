@@ -17,6 +17,11 @@ MODULES = {
     "import": "state",
     "export": "state",
     "stations": "state",
+    "invalidate": "invalidate",
+    "report": "report",
+    "listen": "listen",
+    "engine": "engine",
+    "doctor": "doctor",
 }
 MANY_VALUED = ("--observations", "--model-runs")
 

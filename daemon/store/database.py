@@ -1,7 +1,7 @@
-"""The SQLite file: its schema, its format version and its transactions."""
+"""The SQLite file: its format version and its transactions."""
 
 import sqlite3
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -11,78 +11,11 @@ from aircast.errors import InputError
 FILE_NAME = "aircast.db"
 FORMAT_VERSION = 1
 
-# Times named `hour` or `origin` count hours since 1970, and those named `..._at` seconds. Blobs are little-endian.
-SCHEMA = (
-    "CREATE TABLE meta (key TEXT PRIMARY KEY, value) WITHOUT ROWID",
-    """CREATE TABLE stations (
-        id INTEGER PRIMARY KEY,  -- dense from 0: the row of the station in every array
-        name TEXT NOT NULL UNIQUE,
-        standing BLOB NOT NULL  -- roster.STANDING
-    )""",
-    "CREATE TABLE flags (id INTEGER PRIMARY KEY, name TEXT NOT NULL UNIQUE)",
-    "INSERT INTO flags VALUES (0, ''), (1, 'invalid')",
-    """CREATE TABLE observations (
-        key INTEGER PRIMARY KEY,  -- hour << 24 | station, so that an hour is written and read in one piece
-        record BLOB NOT NULL,  -- observations.RECORD
-        seen BLOB NOT NULL  -- CRC-32 of each reading that a feed delivered for it
-    )""",
-    """CREATE TABLE runs (
-        station INTEGER NOT NULL,
-        issued_at INTEGER NOT NULL,
-        arrived_at INTEGER,
-        start_hour INTEGER NOT NULL,
-        end_hour INTEGER NOT NULL,  -- exclusive
-        variables TEXT NOT NULL,  -- separated by commas
-        seen BLOB NOT NULL,
-        series BLOB NOT NULL,  -- float64 [variables, hours]
-        UNIQUE (issued_at, station)
-    )""",
-    "CREATE INDEX runs_by_end ON runs (station, end_hour)",
-    """CREATE TABLE held (
-        station TEXT NOT NULL,
-        reading BLOB NOT NULL,  -- messages.Reading as MessagePack
-        arrival BLOB NOT NULL,  -- clock.Arrival as MessagePack
-        UNIQUE (station, reading)
-    )""",
-    """CREATE TABLE batches (  -- forecasts that were issued together
-        id INTEGER PRIMARY KEY AUTOINCREMENT,
-        pollutant TEXT NOT NULL,
-        origin INTEGER NOT NULL,
-        issued_at INTEGER NOT NULL,
-        expires_at INTEGER NOT NULL,
-        model TEXT NOT NULL,
-        leads TEXT NOT NULL,  -- the fixed leads, as JSON
-        heads BLOB NOT NULL,  -- forecasts.HEAD [forecasts]
-        record BLOB NOT NULL  -- float32 [forecasts, leads, columns], starting with value, q10, q50, q90
-    )""",
-    "CREATE INDEX batches_by_origin ON batches (origin, pollutant)",
-    """CREATE TABLE series (  -- every lead of a batch, until it is pruned
-        batch INTEGER PRIMARY KEY,
-        tenths BLOB NOT NULL  -- uint16 [forecasts, 4, horizon], in 0.1 ug/m3
-    )""",
-    """CREATE TABLE outbox (
-        id INTEGER PRIMARY KEY AUTOINCREMENT,
-        pollutant TEXT NOT NULL,
-        batch INTEGER NOT NULL,  -- 0 clears the retained forecasts
-        stations BLOB NOT NULL  -- int32, those that the broker has yet to accept
-    )""",
-    """CREATE TABLE retained (  -- the batch that holds each station's current forecast, or 0
-        pollutant TEXT NOT NULL,
-        station INTEGER NOT NULL,
-        batch INTEGER NOT NULL,
-        PRIMARY KEY (pollutant, station)
-    ) WITHOUT ROWID""",
-    """CREATE TABLE calibration (
-        model TEXT PRIMARY KEY,
-        origin INTEGER NOT NULL,  -- the last that it learnt from
-        width INTEGER NOT NULL,
-        state BLOB NOT NULL  -- float32 [stations, width]
-    )""",
-)
+SCHEMA = ("CREATE TABLE meta (key TEXT PRIMARY KEY, value) WITHOUT ROWID",)
 
 
 class Database:
-    def __init__(self, state_dir: Path, create: bool) -> None:
+    def __init__(self, state_dir: Path, create: bool, schema: Sequence[str]) -> None:
         self.path = state_dir / FILE_NAME
         if not create and not self.path.exists():
             raise InputError(f"{state_dir}: is not a state folder (it has no {FILE_NAME})")
@@ -91,12 +24,12 @@ class Database:
             connection = sqlite3.connect(self.path, isolation_level=None, timeout=60)
             self._connection = connection
             self.execute, self.executemany, self.close = connection.execute, connection.executemany, connection.close
-            self._prepare()
+            self._prepare(schema)
         except sqlite3.Error as error:
             raise InputError(f"{self.path}: {error}") from None
         self._data_version = self.value("PRAGMA data_version")
 
-    def _prepare(self) -> None:
+    def _prepare(self, schema: Sequence[str]) -> None:
         version = self.value("PRAGMA user_version")
         if version > FORMAT_VERSION:
             raise InputError(f"{self.path}: has format {version}, but this aircast reads up to {FORMAT_VERSION}")
@@ -106,7 +39,7 @@ class Database:
         if not version:
             with self.transaction():
                 if not self.value("PRAGMA user_version"):  # unless another process came first
-                    for statement in (*SCHEMA, f"PRAGMA user_version = {FORMAT_VERSION}"):
+                    for statement in (*schema, f"PRAGMA user_version = {FORMAT_VERSION}"):
                         self.execute(statement)
 
     @contextmanager

@@ -8,6 +8,42 @@ import numpy as np
 
 from aircast.daemon.store.database import Database
 
+SCHEMA = (
+    """CREATE TABLE batches (  -- forecasts that were issued together
+        id INTEGER PRIMARY KEY AUTOINCREMENT,
+        pollutant TEXT NOT NULL,
+        origin INTEGER NOT NULL,
+        issued_at INTEGER NOT NULL,
+        expires_at INTEGER NOT NULL,
+        model TEXT NOT NULL,
+        leads TEXT NOT NULL,  -- the fixed leads, as JSON
+        heads BLOB NOT NULL,  -- forecasts.HEAD [forecasts]
+        record BLOB NOT NULL  -- float32 [forecasts, leads, columns], starting with value, q10, q50, q90
+    )""",
+    "CREATE INDEX batches_by_origin ON batches (origin, pollutant)",
+    """CREATE TABLE series (  -- every lead of a batch, until it is pruned
+        batch INTEGER PRIMARY KEY,
+        tenths BLOB NOT NULL  -- uint16 [forecasts, 4, horizon], in 0.1 ug/m3
+    )""",
+    """CREATE TABLE outbox (
+        id INTEGER PRIMARY KEY AUTOINCREMENT,
+        pollutant TEXT NOT NULL,
+        batch INTEGER NOT NULL,  -- 0 clears the retained forecasts
+        stations BLOB NOT NULL  -- int32, those that the broker has yet to accept
+    )""",
+    """CREATE TABLE retained (  -- the batch that holds each station's current forecast, or 0
+        pollutant TEXT NOT NULL,
+        station INTEGER NOT NULL,
+        batch INTEGER NOT NULL,
+        PRIMARY KEY (pollutant, station)
+    ) WITHOUT ROWID""",
+    """CREATE TABLE calibration (
+        model TEXT PRIMARY KEY,
+        origin INTEGER NOT NULL,  -- the last that it learnt from
+        width INTEGER NOT NULL,
+        state BLOB NOT NULL  -- float32 [stations, width]
+    )""",
+)
 HEAD = np.dtype(
     [
         ("station", "<i4"),

@@ -6,6 +6,14 @@ from aircast.daemon.clock import Arrival, Clock, premature
 from aircast.daemon.store.database import Database
 from aircast.messages import Reading
 
+SCHEMA = (
+    """CREATE TABLE held (
+        station TEXT NOT NULL,
+        reading BLOB NOT NULL,  -- messages.Reading as MessagePack
+        arrival BLOB NOT NULL,  -- clock.Arrival as MessagePack
+        UNIQUE (station, reading)
+    )""",
+)
 MOST_PER_STATION = 168
 
 

@@ -14,6 +14,15 @@ from aircast.records import Readings
 from aircast.times import hour_stamp
 from aircast.variables import VARIABLES
 
+SCHEMA = (
+    "CREATE TABLE flags (id INTEGER PRIMARY KEY, name TEXT NOT NULL UNIQUE)",
+    "INSERT INTO flags VALUES (0, ''), (1, 'invalid')",
+    """CREATE TABLE observations (
+        key INTEGER PRIMARY KEY,  -- hour << 24 | station, so that an hour is written and read in one piece
+        record BLOB NOT NULL,  -- observations.RECORD
+        seen BLOB NOT NULL  -- CRC-32 of each reading that a feed delivered for it
+    )""",
+)
 RECORD = np.dtype([("values", "<f8", len(VARIABLES)), ("flags", "<u2", len(VARIABLES))])
 STATION_BITS = 24
 CHUNK_ROWS = 20_000

@@ -11,6 +11,13 @@ from aircast.models.history import NEVER
 from aircast.records import Readings
 from aircast.variables import VARIABLES
 
+SCHEMA = (
+    """CREATE TABLE stations (
+        id INTEGER PRIMARY KEY,  -- dense from 0: the row of the station in every array
+        name TEXT NOT NULL UNIQUE,
+        standing BLOB NOT NULL  -- roster.STANDING
+    )""",
+)
 STANDING = np.dtype(
     [
         ("first_hour", "<i4", len(VARIABLES)),  # of a possible, unflagged value; NEVER for none

@@ -14,6 +14,20 @@ from aircast.records import LONGEST_RUN_H, Run
 from aircast.times import HOUR_S, stamp
 from aircast.variables import VARIABLES
 
+SCHEMA = (
+    """CREATE TABLE runs (
+        station INTEGER NOT NULL,
+        issued_at INTEGER NOT NULL,
+        arrived_at INTEGER,
+        start_hour INTEGER NOT NULL,
+        end_hour INTEGER NOT NULL,  -- exclusive
+        variables TEXT NOT NULL,  -- separated by commas
+        seen BLOB NOT NULL,
+        series BLOB NOT NULL,  -- float64 [variables, hours]
+        UNIQUE (issued_at, station)
+    )""",
+    "CREATE INDEX runs_by_end ON runs (station, end_hour)",
+)
 _SELECT = "SELECT station, issued_at, start_hour, variables, series, arrived_at, seen FROM runs"
 
 

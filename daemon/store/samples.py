@@ -1,0 +1,3 @@
+"""Tables."""
+
+SCHEMA: tuple[str, ...] = ()
