@@ -21,6 +21,42 @@ WITHDRAWN = "invalid"
 _FLAG_COLUMN = {f"{variable}_flag": column for variable, column in COLUMN.items()}
 _NO_VALUES = [nan] * len(VARIABLES)
 
+# Why something was not used; docs/feeds.md explains each.
+REASONS = (
+    "empty",
+    "too_large",
+    "too_deep",
+    "not_json",
+    "wrong_shape",
+    "bad_time",
+    "no_zone",
+    "not_on_the_hour",
+    "not_a_number",
+    "not_finite",
+    "unknown_field",
+    "no_values",
+    "bad_station",
+    "too_many_stations",
+    "redelivered",
+    "future",
+    "hour_not_ended",
+    "too_many_held",
+    "internal",
+    "not_text",
+    "no_stamp",
+    "no_interval",
+    "no_unit",
+    "unknown_unit",
+    "ambiguous_time",
+    "sentinel",
+    "impossible",
+    "retained",
+    "backlog",
+    "too_old",
+    "too_many_samples",
+    "incomplete_hour",
+    "conflict",
+)
 # Takes the reason, which is a metric label and so never comes from the input, and a detail for the log.
 Complain = Callable[[str, str], None]
 

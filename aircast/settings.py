@@ -35,6 +35,7 @@ class Settings(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     state_dir: Path = msgspec.field(default_factory=_default_state_dir)
     http: str = "127.0.0.1:9617"
     model: list[Path] = []
+    runtime: Literal["auto", "tensorrt", "cuda", "cpu"] = "auto"
     stations: Path | None = None
     clock: Literal["wall", "feed"] = "wall"
     max_stations: Annotated[int, Meta(ge=0, le=1_000_000)] = 30_000

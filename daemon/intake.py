@@ -54,6 +54,9 @@ class Intake:
                     self._take_readings(self._hold(content, message.topic, arrival), backfill)
         self._flush()
 
+    def tick(self, clock: Clock) -> None:
+        """Called on every turn."""
+
     def release_held(self, clock: Clock) -> None:
         self._take_readings(self._store.held.release(clock), backfill=True)
         self._held_more = True
