@@ -20,6 +20,7 @@ from paho.mqtt.reasoncodes import ReasonCode
 from paho.mqtt.subscribeoptions import SubscribeOptions
 
 from aircast.errors import InputError
+from aircast.quick_client import QuickClient
 from aircast.settings import Settings
 
 KEEPALIVE_S = 60
@@ -77,7 +78,7 @@ class Connection:
         self._refused_for: ReasonCode | None = None
 
         five = version == paho.MQTTv5
-        client = self._client = paho.Client(
+        client = self._client = QuickClient(
             CallbackAPIVersion.VERSION2,
             session.client_id if session else f"aircast-{time.time_ns():x}"[:23],
             clean_session=None if five else not session,

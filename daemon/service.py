@@ -1,6 +1,7 @@
 """The main loop. Each turn is one transaction: messages in and forecasts out, synced before either is let go."""
 
 import fcntl
+import gc
 import logging
 import signal
 import sqlite3
@@ -58,6 +59,8 @@ class Service:
             for bundle, _ in self._models:
                 self._metrics.model.labels(bundle.target, bundle.name).set(1)
                 log.info("%s: %s%s", bundle.target, bundle.name, " (starter)" if bundle.starter else "")
+            gc.freeze()  # a burst makes many short-lived objects, and each collection would walk all the libraries
+            gc.set_threshold(20_000)
             while not self._stopping:
                 self._step()
             deadline = time.monotonic() + DRAIN_S

@@ -56,9 +56,11 @@ class Broker:
         self.config.write_text(f"{common}\nlistener {self.port} 127.0.0.1\n{settings}\n")
         self.clients = []
 
+    def command(self):
+        return [shutil.which("mosquitto") or "/usr/sbin/mosquitto", "-c", self.config]
+
     def start(self):
-        program = shutil.which("mosquitto") or "/usr/sbin/mosquitto"
-        self.process = subprocess.Popen([program, "-c", self.config], stderr=subprocess.DEVNULL)
+        self.process = subprocess.Popen(self.command(), stdin=subprocess.PIPE, stderr=subprocess.DEVNULL)
         until(self._listening)
 
     def stop(self):

@@ -6,7 +6,7 @@ import sys
 
 import pytest
 
-from tests.harness import HOUR, Broker, aircast, free_port, reading, until
+from tests.harness import HOUR, Broker, aircast, reading, until
 
 
 def test_it_starts_before_the_broker_and_restores_what_a_restarted_broker_lost(broker, launch):
@@ -119,20 +119,19 @@ def test_tls_and_credentials(secured, launch, tmp_path):
     assert "-word" not in wrong.log.read_text() + doubtful.log.read_text()
 
 
-def test_mqtt_311_keeps_a_session_too(launch):
-    broker = Broker.__new__(Broker)
-    broker.port, broker.clients = free_port(), []
-    command = [sys.executable, "-m", "aircast.demo.broker", str(broker.port)]
-    broker.process = subprocess.Popen(command, stdin=subprocess.PIPE)
-    try:
-        daemon = launch(url=f"mqtt://127.0.0.1:{broker.port}", settings='username = "box"')  # else amqtt forgets it
-        client = broker.client("aircast/forecasts/#")
+def test_a_broker_without_mqtt_5_keeps_the_session_too(tmp_path, launch):
+    class Amqtt(Broker):
+        def command(self):  # it keeps sessions only for named users
+            script = f"import asyncio, aircast.demo.broker as b; asyncio.run(b.serve({self.port}, anonymous=False))"
+            return [sys.executable, "-c", script]
+
+    with Amqtt(tmp_path / "amqtt") as broker:
+        daemon = launch(url=broker.url, settings='username = "box"')
+        client = broker.client("aircast/forecasts/#", setup=lambda paho: paho.username_pw_set("station"))
         daemon.stop()
         client.observe("a", reading(HOUR))
         daemon.start()
         client.forecast("a", HOUR)
-    finally:
-        broker.stop()
 
 
 def test_a_second_daemon_on_the_same_state_is_refused(broker, launch):

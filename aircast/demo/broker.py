@@ -7,10 +7,10 @@ import sys
 from amqtt.broker import Broker
 
 
-async def serve(port: int) -> None:
+async def serve(port: int, anonymous: bool = True) -> None:
     config = {
         "listeners": {"default": {"type": "tcp", "bind": f"127.0.0.1:{port}"}},
-        "plugins": {"amqtt.plugins.authentication.AnonymousAuthPlugin": {"allow_anonymous": True}},
+        "plugins": {"amqtt.plugins.authentication.AnonymousAuthPlugin": {"allow_anonymous": anonymous}},
     }
     await Broker(config).start()
     await asyncio.to_thread(sys.stdin.read)  # until the demo ends, however it does
