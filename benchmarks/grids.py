@@ -33,6 +33,7 @@ CASES = {  # how to write it, rows, columns, species that aircast does not use
     "netCDF-3, 58 species": (build.camx, 300, 400, 37),
     "netCDF-3, 21 species": (build.camx, 560, 600, 0),
     "netCDF-4 compressed, 58 species": (partial(build.camx, form="NETCDF4"), 300, 400, 37),
+    "netCDF-4 compressed, 21 species": (partial(build.camx, form="NETCDF4"), 560, 600, 0),
 }
 
 

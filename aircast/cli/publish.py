@@ -23,7 +23,7 @@ if TYPE_CHECKING:
     from aircast.settings import Settings
 
 commands = typer.Typer()
-_RUNS_PER_CHUNK = 500
+_RUNS_PER_CHUNK = 200
 
 
 class Stamp(str, Enum):
@@ -148,7 +148,7 @@ def _once(
     settings: "Settings",
     out: Path | None,
 ) -> None:
-    from aircast.grids.runs import check_one_run, group, variables_of
+    from aircast.grids.runs import check_one_run, group, started_at, variables_of
     from aircast.grids.watch import completed_at
 
     runs = group(sources, per_folder) if delay_s is not None or per_folder else [sources]
@@ -163,7 +163,7 @@ def _once(
         for run in runs:
             sampled = sampler.sample(sorted(run, key=lambda source: source.file.begin))
             paths = [source.file.path for source in run]
-            issued_at = completed_at(paths) if delay_s is None else sampled.start * HOUR_S + delay_s
+            issued_at = completed_at(paths) if delay_s is None else started_at(run) + delay_s
             if issued_at >= sampled.end * HOUR_S:
                 _note(f"{paths[0]}: the run ends before it is issued, so it forecasts nothing; check --delay")
             print(f"issued {stamp(issued_at)}: {sampled}")

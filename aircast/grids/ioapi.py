@@ -11,24 +11,26 @@ from aircast.errors import InputError
 from aircast.grids import camx, geometry, netcdf
 from aircast.grids.files import GridFile, Hints, Unfinished, Unrelated, check_steps, julian_seconds
 from aircast.grids.geometry import Grid
+from aircast.grids.recipes import TOTALS
 
 LATLON, LAMBERT, UTM, POLAR, MERCATOR = 1, 2, 5, 6, 7  # GDTYP
 _CAMX_CODES = {LATLON: camx.LATLON, LAMBERT: camx.LAMBERT, UTM: camx.UTM, POLAR: camx.POLAR, MERCATOR: camx.MERCATOR}
 _WEATHER = {"TEMP2", "PRSFC", "WSPD10", "T2", "U10", "TEMPERATURE", "UWIND"}
+_POLLUTANTS = {*camx.GASES, *TOTALS["pm25"], *TOTALS["pm10"]}
 
 
 def describe(path: Path, data: xr.Dataset, hints: Hints) -> GridFile:
     number = partial(netcdf.number, data)
-    if data.attrs.get("TSTEP") == 0:
+    if number("TSTEP", 1) == 0:
         raise Unrelated("does not vary in time, so it holds no forecast")
     is_camx = "ETFLAG" in data or not {"CAMx_NAME", "CPROJ", "ITZON"}.isdisjoint(data.attrs)
     fields = netcdf.Fields(path, data, "TSTEP", "ROW", "COL")
-    weather = not _WEATHER.isdisjoint(fields.units) and all(gas not in fields.units for gas in camx.GASES)
+    weather = not _WEATHER.isdisjoint(fields.units) and _POLLUTANTS.isdisjoint(fields.units)
 
     times = _times(data["TFLAG"])
-    promised = int(number("NSTEPS")) if "NSTEPS" in data.attrs else 0
+    promised = int(number("NSTEPS", 0))
     if len(times) < promised:
-        raise Unfinished(f"is cut short or still being written: it has {len(times)} of its {promised} time steps")
+        raise Unfinished(f"is cut short or still being written: it has {len(times)} of NSTEPS = {promised} time steps")
     stamp = "instant" if weather else "begin" if is_camx else hints.stamp or _stamp(data)
     if stamp == "instant":
         period_s = 0
@@ -38,14 +40,13 @@ def describe(path: Path, data: xr.Dataset, hints: Hints) -> GridFile:
         period_s = _seconds(int(number("TSTEP")))
     if stamp == "end":
         times -= period_s
-    if "ITZON" in data.attrs:
-        times += camx.zone_seconds(number("ITZON"))
+    times += camx.zone_seconds(number("ITZON", 0))
 
     west, south, width, height = map(number, ("XORIG", "YORIG", "XCELL", "YCELL"))
     grid = Grid(hints.projection or "", west, south, width, height, data.sizes["COL"], data.sizes["ROW"])
     grid = _camx_grid(data, grid) if is_camx else _cmaq_grid(data, grid)
     # CAMx computes nothing in the master grid's outer ring. A nest's output has already lost that ring.
-    if is_camx and (weather or data.attrs.get("GRID_ID", 1) <= 1):
+    if is_camx and (weather or number("GRID_ID", 1) <= 1):
         grid = replace(grid, edge=1)
     if all(name in data and data[name].dims == ("ROW", "COL") for name in ("longitude", "latitude")):
         grid.check(netcdf.corners(data["longitude"]), netcdf.corners(data["latitude"]))
@@ -58,7 +59,7 @@ def describe(path: Path, data: xr.Dataset, hints: Hints) -> GridFile:
         fields.units,
         fields.open,
         states_length=promised > 0,
-        staggered=data.attrs.get("ISTAG") == 1,
+        staggered=number("ISTAG", 0) == 1,
     )
 
 

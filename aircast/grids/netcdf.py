@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -54,12 +55,12 @@ def check_length(path: Path, version: int) -> None:
         raise Unfinished(f"is cut short or still being written: it has {size:,} bytes of at least {least:,}")
 
 
-def number(data: xr.Dataset, attribute: str) -> float:
+def number(data: xr.Dataset, attribute: str, default: float = math.nan) -> float:
     try:
-        (value,) = np.ravel(data.attrs[attribute])
-        if np.isfinite(value := float(value)):
+        (value,) = np.ravel(data.attrs.get(attribute, default))
+        if math.isfinite(value := float(value)):
             return value
-    except (KeyError, ValueError):
+    except ValueError:
         pass
     raise InputError(f"its header has no number {attribute}")
 
@@ -73,19 +74,22 @@ class Fields:
 
     def __init__(self, path: Path, data: xr.Dataset, time: str, row: str, column: str) -> None:
         self._path = path
-        self._names = {
-            str(name).upper(): name
+        found = tuple(
+            (str(name), str(variable.attrs.get("units", "")).strip())
             for name, variable in data.variables.items()
             if variable.ndim in (3, 4) and (variable.dims[0], *variable.dims[-2:]) == (time, row, column)
-        }
-        self.units = {
-            key: str(data.variables[name].attrs.get("units", "")).strip() for key, name in self._names.items()
-        }
+        )
+        self._names, self.units = _by_capitals(found)
 
     @contextmanager
     def open(self) -> Iterator[Reader]:
         with dataset(self._path) as data:
             yield lambda name, rows, columns: _read(data.variables[self._names[name]], rows, columns)
+
+
+@lru_cache(maxsize=64)  # so that an archive's thousands of files share them
+def _by_capitals(fields: tuple[tuple[str, str], ...]) -> tuple[dict[str, str], dict[str, str]]:
+    return {name.upper(): name for name, _ in fields}, {name.upper(): unit for name, unit in fields}
 
 
 def _read(variable: xr.Variable, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:

@@ -45,6 +45,6 @@ def _describe(path: Path, hints: Hints) -> GridFile:
             netcdf.check_length(path, version=magic[3])
         if "TFLAG" in data and {"ROW", "COL"} <= data.sizes.keys():
             return ioapi.describe(path, data, hints)
-        if "Times" in data and "south_north" in data.sizes:
+        if "Times" in data and {"Time", "south_north"} <= data.sizes.keys():
             return wrf.describe(path, data)
     raise Unrelated("is netCDF, but not a grid of CAMx or CMAQ (with TFLAG) or of WRF (with Times)")

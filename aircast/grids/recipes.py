@@ -65,6 +65,11 @@ class Cells(NamedTuple):
         values[~(np.abs(values) < _NO_VALUE)] = np.nan
         return values
 
+    def convert(self, name: str, variable: str, usual_unit: str) -> np.ndarray:
+        """In the variable's unit. Post-processors keep weather's names but may change its units."""
+        stated = self.file.units[name]
+        return units.conversion(variable, stated if units.is_unit(variable, stated) else usual_unit)(self.read(name))
+
 
 class Recipe(NamedTuple):
     variables: tuple[str, ...]
@@ -151,17 +156,17 @@ def _concentration(variable: str, scales: Sum, cells: Cells) -> Values:
 
 
 def _linear(variable: str, unit: str) -> Callable[[tuple[str, ...], Cells], Values]:
-    return lambda names, cells: {variable: units.conversion(variable, unit)(cells.read(names[0]))}
+    return lambda names, cells: {variable: cells.convert(names[0], variable, unit)}
 
 
 def _pressure(names: tuple[str, ...], cells: Cells) -> Values:
-    return {"pressure": cells.read(names[0]) / (100 if names[0] in ("PSFC", "PRSFC") else 1)}
+    return {"pressure": cells.convert(names[0], "pressure", "Pa" if names[0] in ("PSFC", "PRSFC") else "hPa")}
 
 
 def _humidity(names: tuple[str, ...], cells: Cells) -> Values:
     """Over water, as stations report it, by the Magnus formula with Alduchov and Eskridge's constants."""
     moles = cells.read(names[0]) / (_VAPOUR_TO_AIR if names[0] == "Q2" else 1e6)  # of vapour, per mole of dry air
-    celsius = cells.read(names[1]) - 273.15
+    celsius = cells.convert(names[1], "temperature", "K")
     vapour_hpa = _pressure(names[2:], cells)["pressure"] * moles / (1 + moles)
     saturated = 17.625 * celsius / (243.04 + celsius)
     actual = np.minimum(np.log(vapour_hpa / 6.1094), saturated)
@@ -193,7 +198,7 @@ def _choices(surface: str, aloft: str = "") -> list[tuple[tuple[str, ...], bool]
     return [(tuple(names.split("+")), text is aloft) for text in (surface, aloft) for names in text.split()]
 
 
-# Variables, how they are computed, and the sets of fields that will do. Their units are fixed by the formats.
+# Variables, how they are computed, and the sets of fields that will do.
 _WEATHER = [
     (("temperature",), _linear("temperature", "K"), _choices("T2 TEMP2 T2_K", "TEMPERATURE TEMP_K")),
     (("pressure",), _pressure, _choices("PSFC PRSFC", "PRESSURE PRESS_MB")),

@@ -16,7 +16,7 @@ from aircast.grids.reading import Source
 from aircast.grids.recipes import Cells, Recipe, Values
 from aircast.records import LONGEST_RUN_H, Run, Site
 from aircast.times import HOUR_S, hour_stamp, stamp
-from aircast.variables import VARIABLES
+from aircast.variables import POLLUTANTS, VARIABLES
 
 Note = Callable[[str], None]
 
@@ -102,6 +102,12 @@ def check_one_run(sources: Sequence[Source], advice: str) -> None:
 def variables_of(sources: Iterable[Source]) -> list[str]:
     found = {variable for source in sources for recipe in source.recipes for variable in recipe.variables}
     return [variable for variable in VARIABLES if variable in found]
+
+
+def started_at(sources: Sequence[Source]) -> int:
+    """Seconds: when a run's chemistry begins. Its weather may begin earlier, to spin up."""
+    chemistry = [source for source in sources if not set(POLLUTANTS).isdisjoint(variables_of([source]))]
+    return min(source.file.begin for source in chemistry or sources)
 
 
 class Sampler:

@@ -27,7 +27,7 @@ def describe(path: Path, data: xr.Dataset) -> GridFile:
         fields.units,
         fields.open,
         simulation=str(data.attrs.get("START_DATE", "")),
-        rain_bucket_mm=max(netcdf.number(data, "BUCKET_MM"), 0) if "BUCKET_MM" in data.attrs else 0,
+        rain_bucket_mm=max(netcdf.number(data, "BUCKET_MM", 0), 0),
     )
 
 

@@ -71,6 +71,7 @@ def test_forecasts_of_several_days_need_a_folder_each(tmp_path, folder, stations
         (folder / str(run)).mkdir()
         for day in (0, 1):
             uamiv(folder / str(run) / str(day), {"PM25": field(10 * run + day)}, first_hour=run + day)
+    wrf(folder / "0" / "spin-up", {"PBLH": field(1, 1)}, first_hour=-12)
     table = tmp_path / "runs.parquet"
     archive = ("publish-run", folder, *stations, "--out", table, "--delay", "30min")
     assert "--run-per-folder" in aircast(*archive, check=False).stderr and not table.exists()

@@ -198,6 +198,11 @@ def test_cmaq_modes_need_a_total(tmp_path):
     assert (runs["a"].values["pm25"], notes) == ([9], "")
 
 
+def test_weather_beside_averages_is_averaged_too_and_in_its_stated_unit(path):
+    cmaq(path, {"PM25": field(1, 2), "TEMP2": field(20, 22)}, units={"TEMP2": "C"})
+    assert values(path) == {"pm25": [1, 2], "temperature": [20, 22]}
+
+
 def test_a_fill_value_in_one_species_is_a_gap(path):
     found = values(cmaq(path, {"A": field(1, -9.999e36, 1, 1), "B": field(1, 1, 9.97e36, 1)}), pm25="A+B")
     np.testing.assert_array_equal(found["pm25"], [2, np.nan, np.nan, 2])
