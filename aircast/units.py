@@ -71,7 +71,7 @@ _LINEAR = {
         "mmhg torr": Conversion(1.333224),
     },
     "wind_speed": {
-        "m/s ms-1 mps m/sec meters/second metres/second meterpersecond meterspersecond": SAME,
+        "m/s ms-1 ms mps m/sec meters/second metres/second meterpersecond meterspersecond": SAME,
         "km/h kmh kph kmh-1 km/hr kmph": Conversion(1 / 3.6),
         "mph mi/h mileperhour milesperhour": Conversion(0.44704),
         "kn kt kts knot knots": Conversion(1852 / 3600),
@@ -140,10 +140,11 @@ def conversion(variable: str, unit: str, reference_c: float = REFERENCE_C) -> Co
     if variable in MOLAR_MASS:
         molar_volume = 8.314462618 * (reference_c + 273.15) / 101.325  # L/mol
         known |= {keys: Conversion(ppb * MOLAR_MASS[variable] / molar_volume) for keys, ppb in _PPB.items()}
-    key = _unit_key(unit)
+    tenths = re.match(r"0\.0*1 +(?=\S)", unit)  # as in "0.1 degC"
+    key = _unit_key(unit[tenths.end() :] if tenths else unit)
     for keys, found in known.items():
         if key in keys.split():
-            return found
+            return found._replace(scale=found.scale * float(tenths[0])) if tenths else found
     choices = ", ".join(keys.split()[0] for keys in known)
     raise UnknownUnit(f"{unit[:40]!r} is not a known unit of {variable} (known: {choices})")
 

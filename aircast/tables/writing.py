@@ -14,7 +14,7 @@ import pyarrow.parquet
 
 from aircast.errors import InputError
 from aircast.records import Readings, Run
-from aircast.tables.spreadsheet import guard
+from aircast.tables.cells import guard
 from aircast.times import HOUR_S
 from aircast.variables import VARIABLES
 
@@ -83,7 +83,6 @@ def write_table(frames: pd.DataFrame | Iterable[pd.DataFrame], path: Path) -> No
             if target.exists():
                 draft.chmod(target.stat().st_mode)
             if path.suffix.lower() == ".csv":
-                file.write("\ufeff".encode())  # Excel needs it to read UTF-8
                 for index, table in enumerate(tables):
                     cells = pa.table([_cells(column) for column in table.columns], table.column_names)
                     pyarrow.csv.write_csv(cells, file, pyarrow.csv.WriteOptions(include_header=not index))
