@@ -1,1 +1,8 @@
 """PM2.5 and ozone forecasts for air-quality monitoring networks."""
+
+import os
+
+# ONNX Runtime starts its uploader, and writes a device id, on import: before its own switch can be reached.
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+# numpy's matrices are tiny here, and BLAS threads would only spin and take memory.
+os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")

@@ -1,0 +1,20 @@
+"""What serving must not load, write or reach."""
+
+import os
+from pathlib import Path
+
+from tests.harness import HOUR, reading
+
+
+def test_serving_loads_neither_torch_nor_pandas_and_sends_no_telemetry(client, launch, tmp_path):
+    (tmp_path / "home").mkdir()
+    (tmp_path / "stations.csv").write_text("station,latitude,longitude\na,40,116\n")
+    environment = {"HOME": str(tmp_path / "home"), "PATH": os.environ["PATH"]}
+    daemon = launch("--stations", tmp_path / "stations.csv", env=environment)
+    client.observe("a", reading(HOUR))
+    client.forecast("a", HOUR)
+    loaded = Path(f"/proc/{daemon.process.pid}/maps").read_text()
+    assert "/onnxruntime/" in loaded
+    assert "/pandas/" not in loaded
+    assert "/torch/" not in loaded or Path("/proc/driver/nvidia").exists()
+    assert list((tmp_path / "home").iterdir()) == []
