@@ -5,32 +5,12 @@ import time
 
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, ProcessCollector, disable_created_metrics
 
+from aircast.messages import REASONS
 from aircast.variables import TARGETS
 
 log = logging.getLogger("aircast")
 
 LOG_EVERY_S = 60  # for each reason
-REASONS = (
-    "empty",
-    "too_large",
-    "too_deep",
-    "not_json",
-    "wrong_shape",
-    "bad_time",
-    "no_zone",
-    "not_on_the_hour",
-    "not_a_number",
-    "not_finite",
-    "unknown_field",
-    "no_values",
-    "bad_station",
-    "too_many_stations",
-    "redelivered",
-    "future",
-    "hour_not_ended",
-    "too_many_held",
-    "internal",
-)
 
 
 class Metrics:

@@ -19,6 +19,7 @@ from aircast.daemon.network import Network
 from aircast.daemon.outbox import Outbox
 from aircast.daemon.schedule import Schedule
 from aircast.daemon.store import Store
+from aircast.daemon.verification import Verifier
 from aircast.daemon.web import serve_http
 from aircast.errors import InputError
 from aircast.models.bundle import Bundle, starter_path
@@ -53,6 +54,7 @@ class Service:
             for number in (signal.SIGTERM, signal.SIGINT):
                 signal.signal(number, self._stop)
             self._store = Store(settings.state_dir)
+            self._verifier = Verifier(self._store, self._metrics.registry)
             self._link = Link(settings, topic_filters(settings), self._store.db, self._metrics)
             self._store.db.execute("PRAGMA busy_timeout = 100")  # keep serving the broker while an import writes
             serve_http(settings.http_address, self._metrics.registry, self._problems)
@@ -124,7 +126,10 @@ class Service:
                 self._feed_paused &= origin == self._network.origin
             elif time.monotonic() - max(self._input_at, link.changed_at) >= QUIET_S:
                 self._feed_paused = True
+            self._intake.tick(self._clock)
             self._issue(catching_up=backlogged or time.monotonic() - link.changed_at < QUIET_S)
+            if not backlogged and not self._more_due:
+                self._verifier.update(self._network.history)
             self._outbox.settle()
         if connection and messages:
             connection.acknowledge(messages)

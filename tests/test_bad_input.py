@@ -112,7 +112,7 @@ def test_readings_merge_in_any_order_and_a_redelivery_never_undoes_a_correction(
     rows = [row.dropna().to_dict() for _, row in daemon.export("observations").iloc[:, 2:].iterrows()]
     assert [{name: value for name, value in row.items() if value != ""} for row in rows] == [
         {"pm25": 1, "no2": 3},
-        {"pm25": -999, "pm25_flag": "qc-range"},
+        {"pm25": -999, "pm25_flag": "qc-sentinel"},
         {"pm25": 41, "o3": 8, "o3_flag": "invalid", "temperature": -3.2},
     ]
     assert daemon.metric("aircast_rejected_total", reason="redelivered") == 1

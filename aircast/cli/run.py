@@ -20,6 +20,9 @@ def run(
     ] = None,
     stations: Annotated[Path | None, typer.Option(metavar="FILE", help="station, latitude, longitude.")] = None,
     clock: Annotated[str | None, typer.Option(metavar="wall|feed", help="`feed` replays history.")] = None,
+    runtime: Annotated[
+        str | None, typer.Option(metavar="auto|tensorrt|cuda|cpu", help="Pin what runs the networks.")
+    ] = None,
 ) -> None:
     """Listen to readings and model runs over MQTT, and publish forecasts."""
     from aircast.daemon.service import Service
@@ -28,4 +31,4 @@ def run(
     logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s")
     logging.getLogger("aircast").setLevel(logging.INFO)
     flags = {"broker": broker, "state_dir": state_dir, "http": http, "model": model, "stations": stations}
-    Service(load_settings(config, clock=clock, **flags)).run()
+    Service(load_settings(config, clock=clock, runtime=runtime, **flags)).run()

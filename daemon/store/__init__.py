@@ -28,4 +28,5 @@ class Store:
         self.observations = observations.ObservationTable(self.db, self.roster)
         self.runs = runs.RunTable(self.db, self.roster)
         self.held = held.HeldTable(self.db)
+        self.scores = scores.ScoreTable(self.db)
         self.forecasts = forecasts.ForecastTable(self.db)
