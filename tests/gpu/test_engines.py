@@ -1,0 +1,72 @@
+"""The engine cache, and the engines that TensorRT-RTX can build with no GPU."""
+
+import os
+
+import msgspec
+import pytest
+
+from aircast.models.bundle import GRAPH, Bundle
+from aircast.models.gpu import SIZES, NoEngine, Unavailable, engines, has_driver
+from aircast.models.gpu.engines import EngineCache
+from tests.harness import aircast
+
+
+@pytest.fixture
+def cache(tmp_path):
+    return EngineCache(tmp_path, "TensorRT 10.3 on Orin")
+
+
+def test_an_engine_is_found_only_for_what_it_was_built_from(cache, bundles, tmp_path):
+    bundle = bundles[0]
+    cache.store(bundle, "fp16", b"half")
+    cache.store(bundle, "fp32", b"single")
+    assert cache.load(bundle) == (b"single", "fp32")
+    reshaped = Bundle(bundle.path, msgspec.structs.replace(bundle.card, shapes={"past": (1, 2)}))
+    for other, wanted in ((cache, bundles[1]), (cache, reshaped), (EngineCache(tmp_path, "TensorRT 11"), bundle)):
+        with pytest.raises(NoEngine, match="has no engine"):
+            other.load(wanted)
+
+
+def test_a_damaged_engine_is_rebuilt_and_one_that_others_could_write_is_refused(cache, bundles, tmp_path):
+    path = cache.store(bundles[0], "fp16", b"engine")
+    for opened in (path, cache.folder):
+        opened.chmod(0o770)
+        with pytest.raises(Unavailable, match="another user"):
+            cache.load(bundles[0])
+        opened.chmod(0o700)
+    path.write_bytes(path.read_bytes()[:-1])
+    with pytest.raises(NoEngine, match="damaged"):
+        cache.load(bundles[0])
+    path.symlink_to(path.rename(tmp_path / "elsewhere"))
+    with pytest.raises(Unavailable, match="is a link"):
+        cache.load(bundles[0])
+
+
+def test_the_oldest_engines_are_deleted(bundles, tmp_path, monkeypatch):
+    monkeypatch.setattr(engines, "KEPT", 2)
+    paths = []
+    for version in range(4):
+        paths.append(EngineCache(tmp_path, str(version)).store(bundles[0], "fp16", b""))
+        os.utime(paths[-1], (version, version))
+    assert set((tmp_path / "engines").iterdir()) == set(paths[2:])
+
+
+@pytest.mark.skipif(has_driver(), reason="needs a box with no driver")
+def test_building_with_no_driver_says_so(tmp_path):
+    done = aircast("engine", "build", "starter:pm25", "--state-dir", tmp_path, check=False)
+    assert (done.returncode, "no NVIDIA driver" in done.stderr) == (2, True)
+
+
+@pytest.mark.parametrize("index", [0, 1], ids=["pm25", "o3"])
+def test_tensorrt_rtx_builds_the_onnx_graph(bundles, index):
+    rtx = pytest.importorskip("tensorrt_rtx_bindings", reason="scripts/check-engines installs it")
+    bundle, logger = bundles[index], rtx.Logger(rtx.Logger.ERROR)
+    builder = rtx.Builder(logger)
+    network = builder.create_network(1 << int(rtx.NetworkDefinitionCreationFlag.STRONGLY_TYPED))
+    parser = rtx.OnnxParser(network, logger)
+    assert parser.parse(bundle.read(GRAPH)), [str(parser.get_error(n)) for n in range(parser.num_errors)]
+    config, profile = builder.create_builder_config(), builder.create_optimization_profile()
+    for name, shape in bundle.card.shapes.items():
+        profile.set_shape(name, (1, *shape), (512, *shape), (SIZES[-1], *shape))
+    config.add_optimization_profile(profile)
+    assert builder.build_serialized_network(network, config) is not None
