@@ -11,6 +11,7 @@ from typing import Any
 
 import orjson
 
+from aircast.daemon.intake import topic_filters
 from aircast.daemon.metrics import Metrics
 from aircast.daemon.store.database import Database
 from aircast.mqtt import ANSWER_S, Connection, Credentials, Session
@@ -23,23 +24,34 @@ OFFLINE = b'{"state":"offline"}'
 
 
 class Link:
-    def __init__(self, settings: Settings, filters: list[str], db: Database, metrics: Metrics) -> None:
-        self._settings, self._filters, self._db, self._metrics = settings, filters, db, metrics
-        self._credentials = Credentials.of(settings)
+    def __init__(self, settings: Settings, credentials: Credentials, db: Database, metrics: Metrics) -> None:
+        self._db, self._metrics = db, metrics
+        self.connection: Connection | None = None
+        self.session_lost = False  # for the caller to reset, once it has acted on it
+        self.changed_at = time.monotonic()  # when the connection was last made, or the daemon started
+        self._status_topic = ""
+        self.configure(settings, credentials)
+
+    def configure(self, settings: Settings, credentials: Credentials) -> None:
+        """Use these from the next connection on, and end the present one."""
+        db, filters = self._db, topic_filters(settings)
         with db.transaction():
             client_id = db.recall("client_id") or f"aircast-{uuid.uuid4().hex[:12]}"
             db.remember("client_id", client_id)
             # A session keeps its subscriptions, so those that the settings no longer name must be ended.
             earlier = set(json.loads(db.recall("filters") or "[]"))
             db.remember("filters", json.dumps(sorted(earlier.union(filters))))
-        self._dropped = sorted(earlier.difference(filters))
-        self._status_topic = f"{settings.prefix}/status/{settings.instance or client_id}"
-        self._session = Session(client_id, (self._status_topic, OFFLINE))
-        self.connection: Connection | None = None
+        status_topic = f"{settings.prefix}/status/{settings.instance or client_id}"
+        if self.connection:
+            moved = (status_topic, settings.broker) != (self._status_topic, self._settings.broker)
+            (self.close if moved else self.connection.close)()
+            self.session_lost |= moved
+        self._settings: Settings = settings
+        self._credentials, self._filters, self._dropped = credentials, filters, sorted(earlier.difference(filters))
+        self._status_topic, self._session = status_topic, Session(client_id, (status_topic, OFFLINE))
+        self.connection, self._status = None, b""
         self.problem: str | None = "not connected yet"
-        self.session_lost = False  # for the caller to reset, once it has acted on it
-        self.changed_at = time.monotonic()  # when the connection was last made, or the daemon started
-        self._status = b""
+        self._metrics.connected.set(0)
         self._retry_at, self._retry_s = 0.0, FIRST_RETRY_S
 
     def poll(self, timeout: float, wake: socket.socket) -> None:

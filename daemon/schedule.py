@@ -10,15 +10,18 @@ from apscheduler.triggers.cron import CronTrigger
 
 
 class Schedule:
-    def __init__(self, deadline_minutes: float) -> None:
+    def __init__(self) -> None:
         self.alarm, self._bell = socket.socketpair()  # `alarm` becomes readable at each wake-up
         self.alarm.setblocking(False)
         self._bell.setblocking(False)
         self._scheduler = BackgroundScheduler(timezone=timezone.utc, job_defaults={"misfire_grace_time": None})
+        self._scheduler.start()
+
+    def set(self, deadline_minutes: float) -> None:
+        self._scheduler.remove_all_jobs()
         for seconds in {0, int(deadline_minutes * 60)}:  # the hour's end, and its deadline
             trigger = CronTrigger(minute=seconds // 60, second=seconds % 60, timezone=timezone.utc)
             self._scheduler.add_job(self.wake, trigger)
-        self._scheduler.start()
 
     def wake(self) -> None:
         with suppress(BlockingIOError):

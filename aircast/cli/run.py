@@ -31,4 +31,4 @@ def run(
     logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s")
     logging.getLogger("aircast").setLevel(logging.INFO)
     flags = {"broker": broker, "state_dir": state_dir, "http": http, "model": model, "stations": stations}
-    Service(load_settings(config, clock=clock, runtime=runtime, **flags)).run()
+    Service(lambda: load_settings(config, clock=clock, runtime=runtime, **flags)).run()

@@ -1,0 +1,161 @@
+"""One turn of work is one transaction: messages in and forecasts out, synced before either is let go."""
+
+import logging
+import time
+from dataclasses import dataclass
+
+from aircast.daemon import promotions
+from aircast.daemon.clock import Clock
+from aircast.daemon.intake import Intake
+from aircast.daemon.issuer import QUIET_S
+from aircast.daemon.link import Link
+from aircast.daemon.metrics import Metrics
+from aircast.daemon.network import Network
+from aircast.daemon.outbox import Outbox
+from aircast.daemon.runtimes import Runtimes, load_bundles
+from aircast.daemon.store import Store
+from aircast.daemon.verification import Verifier
+from aircast.errors import InputError
+from aircast.models.bundle import Bundle
+from aircast.models.forecaster import Forecaster
+from aircast.mqtt import Credentials
+from aircast.records import Site
+from aircast.settings import Settings
+from aircast.sites import read_sites
+from aircast.times import HOUR_S, hour_stamp
+
+log = logging.getLogger("aircast")
+
+
+@dataclass(frozen=True)
+class Setup:
+    """The settings and every file that they name. Reading it changes nothing, so a bad reload does no harm."""
+
+    settings: Settings
+    credentials: Credentials
+    sites: dict[str, Site]
+    bundles: list[Bundle]
+
+    @classmethod
+    def read(cls, settings: Settings) -> "Setup":
+        sites = read_sites(settings.stations) if settings.stations else {}
+        return cls(settings, Credentials.of(settings), sites, load_bundles(settings.model))
+
+
+class Worker:
+    def __init__(self, setup: Setup, store: Store, metrics: Metrics) -> None:
+        self.setup, self._store, self._metrics = setup, store, metrics
+        self.outbox: Outbox | None = None  # None until memory has been built from the store
+        self.runtimes: Runtimes | None = None
+        self.more_due = False
+        self.troubles: dict[str, str | None] = {}
+        self._clock, self._verifier = Clock(), Verifier(store, metrics.registry)
+        self._serving: list[Bundle] = []
+        self._runtime_setting = setup.settings.runtime
+        self._input_at, self._feed_paused = time.monotonic(), False
+
+    def forget(self) -> None:
+        """Have the next turn build memory anew: after a failed turn it may be ahead of the disk."""
+        self.outbox = None
+
+    def turn(self, link: Link) -> None:
+        db, connection = self._store.db, link.connection
+        with db.transaction():
+            if db.changed_elsewhere() or not self.outbox:
+                self._load()
+            assert self.outbox
+            self._follow_clock()
+            if link.session_lost:
+                self.outbox.restore()
+            backlogged = bool(connection and connection.backlogged)
+            catching_up = backlogged or time.monotonic() - link.changed_at < QUIET_S
+            messages = connection.take() if connection else []
+            if messages:
+                origin = self._network.origin
+                self._intake.take(messages, self._clock)
+                self._input_at = time.monotonic()
+                self._feed_paused &= origin == self._network.origin
+            elif time.monotonic() - max(self._input_at, link.changed_at) >= QUIET_S:
+                self._feed_paused = True
+            self._intake.tick(self._clock, bool(connection and connection.subscribed) and not catching_up)
+            self._issue(catching_up)
+            if not backlogged and not self.more_due:
+                self._verifier.update(self._network.history)
+            self.outbox.settle()
+        link.session_lost = False
+        if connection and messages:
+            connection.acknowledge(messages)
+            self._metrics.messages.inc(len(messages))
+            self._metrics.last_message.set_to_current_time()
+
+    def close(self) -> None:
+        if self.runtimes:
+            self.runtimes.close()
+
+    def _load(self) -> None:
+        """Build what is in memory from the store."""
+        store, settings, sites, metrics = self._store, self.setup.settings, self.setup.sites, self._metrics
+        store.roster.load()
+        runtimes = self._choose_models()
+        outbox = self.outbox or Outbox(store, settings.prefix, metrics)
+        origin = self._origin(store.db.recall("origin") or 0)
+        forecasters = [Forecaster(bundle, runtimes.of(bundle), sites) for bundle in self._serving]
+        self._network = Network(origin, forecasters, store, outbox, settings, metrics)
+        self._intake = Intake(store, self._network, sites, settings, metrics)
+        self._intake.release_held(self._clock)
+        self.outbox = outbox
+
+    def _choose_models(self) -> Runtimes:
+        db, settings, bundles = self._store.db, self.setup.settings, []
+        for configured in self.setup.bundles:
+            # So that `retrain` and `rollback` need only the state folder.
+            db.remember(f"configured:{configured.target}", "" if configured.starter else str(configured.path.resolve()))
+            trouble = None
+            try:
+                bundles.append(promotions.serving(db, configured))
+            except InputError as error:
+                bundles.append(configured)
+                log.error("%s", trouble := f"{error}; {configured.name} serves instead")
+            self.troubles[configured.target] = trouble
+        same = [bundle.name for bundle in bundles] == [bundle.name for bundle in self._serving]
+        if not (self.runtimes and same and settings.runtime == self._runtime_setting):
+            self.close()
+            self.runtimes = None
+            self.runtimes = Runtimes(bundles, settings, self._metrics.registry)
+            self._metrics.model.clear()
+            for bundle in bundles:
+                self._metrics.model.labels(bundle.target, bundle.name).set(1)
+                log.info("%s: %s%s", bundle.target, bundle.name, " (starter)" if bundle.starter else "")
+        self._serving, self._runtime_setting = bundles, settings.runtime
+        return self.runtimes
+
+    def _origin(self, current: int) -> int:
+        if self.setup.settings.clock == "feed":
+            return self._store.roster.newest_hour
+        ended = int(time.time() // HOUR_S) - 1
+        return current if current == ended + 1 else ended  # a small step back does not reopen an hour
+
+    def _follow_clock(self) -> None:
+        origin = self._origin(self._network.origin)
+        if origin > self._network.origin:
+            self._network.advance(origin)
+        elif origin < self._network.origin:
+            self._load()
+        if self._clock.stepped():
+            self._intake.release_held(self._clock)
+
+    def _issue(self, catching_up: bool) -> None:
+        settings, network = self.setup.settings, self._network
+        ended_at, newest_hour = (network.origin + 1) * HOUR_S, self._store.roster.newest_hour
+        now, wrong = int(time.time()), None
+        if settings.clock == "feed":
+            self.more_due = network.issue(ended_at, self._feed_paused, catching_up)
+        elif now < newest_hour * HOUR_S:
+            wrong = f"the clock is behind the newest stored hour, {hour_stamp(newest_hour)}; no forecast is issued"
+            self._metrics.fail("clock", wrong)
+            self.more_due = False
+        else:
+            self.more_due = network.issue(now, now >= ended_at + settings.deadline_minutes * 60, catching_up)
+        self.troubles["clock"] = wrong
+        for pollutant, retained in self.outbox.retained.items() if self.outbox else ():
+            self._metrics.forecast_stations.labels(pollutant).set(len(retained))
