@@ -91,7 +91,13 @@ def _score(headings: list[str]) -> int:
 
 
 def _is_remark(cells: list[str], row: dict[str, str]) -> bool:
-    return not any(cells) or cells[0].startswith("#") or not any(row.values())
+    """A comment, a footer, a row of units or of totals."""
+    if not row["station"]:
+        return not re.search(r"\d", "".join(row.values()))
+    lone = sum(map(bool, cells)) == 1 and re.match(
+        r"(?i)```|[-=_]{3,}$|(source|notes?|generated|exported)\b.* ", cells[0]
+    )
+    return bool(lone) or cells[0].startswith("#") or row["station"].casefold() in ("total", "grand total", "sum")
 
 
 def _site(source: Source, line: int, row: dict[str, str]) -> Site:

@@ -102,7 +102,7 @@ _ALIASES = {
     "no2": "nitrogendioxide stickstoffdioxid 二氧化氮",
     "so2": "sulphurdioxide sulfurdioxide schwefeldioxid 二氧化硫",
     "co": "carbonmonoxide kohlenmonoxid 一氧化碳",
-    "temperature": "temp airtemp airtemperature ambienttemperature outdoortemperature temperatur temperatura t2m 温度 气温",
+    "temperature": "temp airtemp airtemperature ambienttemperature outdoortemperature temperatur t2m 温度 气温",
     "dew_point": "dewp dewpt dewpointtemperature d2m 露点",
     "relative_humidity": "rh humidity relhum 湿度 相对湿度",
     "cloud_cover": "cloud clouds cloudiness totalcloudcover 云量",
@@ -117,7 +117,8 @@ _POINTS = ("n", "nne", "ne", "ene", "e", "ese", "se", "sse", "s", "ssw", "sw", "
 
 def name_key(text: str) -> str:
     """A name without its case, spaces and punctuation."""
-    return re.sub(r"[\W_]", "", unicodedata.normalize("NFKC", text).casefold())
+    text = unicodedata.normalize("NFKC", text).casefold()
+    return re.sub(r"[\W_]", "", re.sub(r"(?<!\d)([01])[\W_]+(?=[02])", r"\1p", text))  # PM1.0 is not PM10
 
 
 _VARIABLE_BY_KEY = {name_key(key): name for name, keys in _ALIASES.items() for key in (name, *keys.split())}

@@ -1,4 +1,4 @@
-"""Observations and model runs in CSV, Excel and Parquet files. pandas is imported only when a function is first used."""
+"""Observations and model runs in CSV, Excel and Parquet files. Heavy libraries are imported at first use."""
 
 from importlib import import_module
 from typing import TYPE_CHECKING, Any

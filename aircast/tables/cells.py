@@ -7,16 +7,13 @@ from fnmatch import fnmatchcase
 from aircast.records import name_fault
 from aircast.units import name_key
 
-# Outer spaces are guarded too, because reading trims those of a bare cell.
-_NEEDS_GUARD = re.compile(r"'*[=+\-@\s].*|.*\s'*", re.DOTALL)
-
 # As `name_key` leaves them, so "", "—", "N/A" and "#DIV/0!" are all here.
 _NO_VALUE = re.compile(
     "|na|nan|nat|nd|nr|null|none|nil|nodata|missing|notavailable|inf|infinity|div0|value|ref|num|name"
     "|err|error|invalid|invld|fault|offline|off|down|cal|calib|calibration|zero|span|maintenance|samp|calm|var|vrb|variable"
 )
 
-# With `{mark}` as the decimal mark and `{group}` between thousands. These also run in pyarrow's RE2.
+# With MARK as the decimal mark and GROUP between thousands. These also run in pyarrow's RE2.
 _NUMBER = r"[-+]?(([0-9]+|[1-9][0-9]{0,2}(GROUP[0-9]{2,3})*GROUP[0-9]{3})(MARK[0-9]*)?|MARK[0-9]+)([eE][-+]?[0-9]+)?"
 GROUPS = {"point": "[, '’]", "comma": "[. '’]"}
 NUMBERS = {
@@ -27,9 +24,11 @@ NUMBERS = {
 
 def guard(text: str) -> str:
     """Keep text from becoming a formula when a CSV file is opened in a spreadsheet, in a way that `unguard` undoes."""
-    if not _NEEDS_GUARD.fullmatch(text):
-        return text
-    return f"'{text}'" if text.rstrip("'")[-1].isspace() else f"'{text}"
+    # Outer and no-break spaces are guarded too, because reading tidies those of a bare cell.
+    core = text.strip("'")
+    if core[-1:].isspace():
+        return f"'{text}'"
+    return f"'{text}" if core.startswith(("=", "+", "-", "@")) or core[:1].isspace() or "\xa0" in core else text
 
 
 def unguard(cell: str) -> str:
@@ -37,7 +36,8 @@ def unguard(cell: str) -> str:
     cell = cell.strip()
     if formula := re.fullmatch(r'="([^"]*)"', cell):  # how exports keep the zeros of 007 in Excel
         return formula[1]
-    return next((text for text in (cell[1:-1], cell[1:]) if text and guard(text) == cell != text), cell)
+    guarded = (text for text in (cell[1:-1], cell[1:]) if guard(text) == cell) if cell[:1] == "'" else iter(())
+    return next(guarded, cell.replace("\xa0", " "))
 
 
 def means_no_value(cell: str, patterns: tuple[str, ...] = ()) -> bool:

@@ -47,8 +47,9 @@ class Clock:
         for column in (self._best("time"), self._best("date"), self._best("hour")):
             if column is not None:
                 read[column] = stamps = read_stamps(sheet, column, self._layout.dates)
-                has_clock = stamps.timed and (self._best("hour") is None or (stamps.seconds % DAY_S).any())
-                if stamps.dated and has_clock and (len(read) == 1 or (stamps.seconds % DAY_S).any()):
+                # Midnights alone are dates, if another column has the hours.
+                alone = len(read) == 1 and self._best("hour") is None
+                if stamps.dated and stamps.timed and (alone or (stamps.seconds % DAY_S).any()):
                     return stamps, [column]
         used = [column for column, stamps in read.items() if stamps.dated][:1]
         parts = [column for role in ("year", "month", "day") if (column := self._best(role)) is not None]

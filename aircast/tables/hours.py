@@ -45,14 +45,18 @@ def place(block: Block, ending: bool, fault: Callable[[str, int], InputError], r
             report("all rows of a file have one time of day; if they are daily means, they must not be used")
         yield Block(block.source, block.seconds - ending * HOUR_S, block.values, block.flags)
         return
+    order = np.lexsort((block.seconds, block.source))
+    row_step, _ = _steps(block.source[order], block.seconds[order])
     # Variable by variable, because weather is often logged more often than pollutants.
     for variable in block.values:
-        rows = np.flatnonzero(block.holds(variable))
-        if not len(rows):
+        held = block.holds(variable)[order]
+        if not held.any():
             continue
-        rows = rows[np.lexsort((block.seconds[rows], block.source[rows]))]
+        rows = order[held]
         part = block.take(rows, variable)
-        step, stray = _steps(part)
+        step, stray = _steps(part.source, part.seconds)
+        if (sparse := step > row_step[held]).any():
+            step = np.where(sparse & (step == HOUR_S) & ~_keeps_the_hour(part), row_step[held], step)
         if stray is not None:
             cause = (
                 f"{variable} is hourly here, but this row is less than 45 minutes after another; correct or remove it"
@@ -71,14 +75,21 @@ def place(block: Block, ending: bool, fault: Callable[[str, int], InputError], r
         yield from (each for each in (hourly, short) if len(each.seconds))
 
 
-def _steps(block: Block) -> tuple[np.ndarray, int | None]:
+def _keeps_the_hour(block: Block) -> np.ndarray:
+    """For sorted rows, whether their source has all of them at one minute: two at least, or else on the hour."""
+    _, first, group, counts = np.unique(block.source, return_index=True, return_inverse=True, return_counts=True)
+    phase = (block.seconds + JITTER_S) % HOUR_S
+    low, high = np.minimum.reduceat(phase, first), np.maximum.reduceat(phase, first)
+    return ((high - low <= 2 * JITTER_S) & ((counts > 1) | (high <= 2 * JITTER_S)))[group]
+
+
+def _steps(sources: np.ndarray, seconds: np.ndarray) -> tuple[np.ndarray, int | None]:
     """For rows sorted by source and time, the source's logging interval; and a row that fits none."""
-    step = np.full(len(block.seconds), HOUR_S)
-    same = block.source[1:] == block.source[:-1]
-    gaps = np.where(same, np.diff(block.seconds), 0)
+    step = np.full(len(seconds), HOUR_S)
+    gaps = np.where(sources[1:] == sources[:-1], np.diff(seconds), 0)
     short = (gaps > 0) & (gaps < _SHORT_S)
-    for source in np.unique(block.source[1:][short]):
-        first, end = np.searchsorted(block.source, [source, source + 1])
+    for source in np.unique(sources[1:][short]):
+        first, end = np.searchsorted(sources, [source, source + 1])
         own, own_short = gaps[first : end - 1], short[first : end - 1]
         # Long gaps are outages, and say nothing about the interval.
         if own_short.sum() * 4 < np.sum((own >= _SHORT_S) & (own <= HOUR_S + JITTER_S)):

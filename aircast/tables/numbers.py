@@ -1,6 +1,7 @@
 """Columns of numbers, in whichever notation a file uses."""
 
 import re
+import unicodedata
 from collections.abc import Mapping
 from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple
@@ -114,7 +115,7 @@ def _resolve(sheet: Sheet, column: int, notation: _Notation, decimal: str | None
 
 def _leading_number(text: str, decimal: str, strict: bool) -> tuple[float, str]:
     """Split `12.5 ppb` or `45%`."""
-    if match := re.fullmatch(r"([-+−]?[\d.,]+(?:[eE][-+]?\d+)?)\s*([^\d.,].*)?", text[:100]):
+    if match := re.fullmatch(r"([-+−]?[\d.,]+(?:[eE][-+]?\d+)?)\s*([^\d.,].*)?", unicodedata.normalize("NFKC", text)):
         value = number(match[1], decimal)
         if value is None and not strict:
             value = number(match[1], "comma" if decimal == "point" else "point")

@@ -83,7 +83,7 @@ def read_runs(paths: Sequence[Path], layout: Layout | None = None, note: Note = 
         for index in np.flatnonzero(np.logical_or.reduceat(~np.isnan(joined), offsets)).tolist():
             values[index][variable] = joined[spans[index]]
     runs = [
-        Run(*found.sources[each], start, arrays, found.arrivals.get(each))
+        Run(found.sources[each][0], found.sources[each][1], start, arrays, found.arrivals.get(each))
         for each, start, arrays in zip(sources.tolist(), starts.tolist(), values, strict=True)
         if arrays
     ]

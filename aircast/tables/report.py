@@ -1,6 +1,7 @@
 """What reading did, summed over all files, so that a thousand files give as few lines as one."""
 
 from collections.abc import Iterable
+from typing import SupportsInt
 
 from aircast.tables.text import quoted
 
@@ -14,7 +15,7 @@ class Report:
     def __call__(self, line: str) -> None:
         self._counts[line] = None
 
-    def count(self, what: str, number: int) -> None:
+    def count(self, what: str, number: SupportsInt) -> None:
         if number:
             self._counts[what] = (self._counts.get(what) or 0) + int(number)
 

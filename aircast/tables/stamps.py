@@ -44,7 +44,8 @@ def read_stamps(sheet: Sheet, column: int, dates: str | None) -> Stamps:
         seconds = (numbers_of(cells.cast(pa.int64()).combine_chunks()) + per_second // 2) // per_second
         return Stamps(seconds, 0 if cells.type.tz else NO_ZONE, True, True)
     if pa.types.is_floating(cells.type):  # as text, large ones would have exponents
-        sheet.columns[column] = pa.chunked_array([pa.array([f"{cell:f}".rstrip("0") for cell in cells.to_pylist()])])
+        plain = [f"{cell:f}".rstrip("0").rstrip(".") for cell in cells.to_pylist()]
+        sheet.columns[column] = pa.chunked_array([plain])
     codes, texts = sheet.distinct(column)
     if counted := _counted(texts):
         return counted._replace(seconds=counted.seconds[codes])

@@ -5,7 +5,7 @@ import io
 import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from itertools import islice
+from functools import cached_property
 from pathlib import Path
 
 from aircast.errors import InputError
@@ -63,21 +63,24 @@ class Text:
         try:
             for cells in reader:
                 if "".join(cells).strip():
-                    yield line, cells if len(cells) == width else self._fitted(cells, line, lines)
+                    yield line, cells if len(cells) == width else self._fitted(cells, line)
                 line = self.first_line + reader.line_num
         except csv.Error as error:
             raise self.source.fault(f"a quote is not closed where it should be ({error})", line) from None
 
-    def _fitted(self, cells: list[str], line: int, lines: io.TextIOWrapper) -> list[str]:
+    def _fitted(self, cells: list[str], line: int) -> list[str]:
         """Spreadsheets leave out empty cells at the end of a row, and add them."""
         width = len(self.headings)
         counts = f"{len(cells)} cells under {width} headings"
         if "".join(cells[width:]).strip() and not cells[0].startswith("#"):
             raise self.source.fault(f"{counts}; a cell that holds {self.delimiter!r} must be in quotes", line)
-        unfinished = not self.data.endswith((b"\n", b"\r")) and lines.buffer.tell() == len(self.data)
-        if unfinished and 1 < len(cells) < len(trimmed(self.headings)) and line > count_lines(self.data):
+        if line == self._unended_line and 1 < len(cells) < len(trimmed(self.headings)):
             raise self.source.fault(f"{counts}, and no line end: the file is cut short", line)
         return (cells + [""] * width)[:width]
+
+    @cached_property
+    def _unended_line(self) -> int | None:
+        return None if self.data.endswith((b"\n", b"\r")) else count_lines(self.data) + 1
 
 
 def quoted(text: object) -> str:
@@ -165,7 +168,7 @@ def _split(source: Source, data: bytes, layout: Layout, score: Score) -> Text | 
     for delimiter in ",;\t|":
         reader, rows = csv.reader(decoded, delimiter=delimiter, skipinitialspace=True), []
         try:
-            for cells in islice(reader, HEADER_ROWS):
+            for cells in reader:
                 rows.append([cell.strip() for cell in cells])
                 if (points := score(rows[-1])) and (rank := (points, sum(map(bool, rows[-1])))) > best:
                     start = sum(map(len, lines[: reader.line_num]))

@@ -26,12 +26,13 @@ def _matches(cells: pa.ChunkedArray, pattern: str) -> np.ndarray:
 
 def tidy(sheet: Sheet, meanings: list[Meaning | None], report: Report) -> None:
     """Drop those rows from `sheet`, and add the units that they give to `meanings`."""
-    if not len(sheet):
-        return
-    if sheet.delimiter is None:
-        if all(column.null_count for column in sheet.columns):
-            sheet.keep(np.any([column.is_valid().to_numpy() for column in sheet.columns], axis=0))
-        return
+    if len(sheet) and sheet.delimiter is not None:
+        _tidy_text(sheet, meanings, report)
+    elif all(column.null_count for column in sheet.columns):
+        sheet.keep(np.any([column.is_valid().to_numpy() for column in sheet.columns], axis=0))
+
+
+def _tidy_text(sheet: Sheet, meanings: list[Meaning | None], report: Report) -> None:
     dates = [column for column, each in enumerate(meanings) if each and each.role in ("time", "date", "year")]
     data = np.zeros(len(sheet), bool)
     for column in dates:

@@ -1,6 +1,6 @@
 """Excel workbooks as CSV text, so that one reader serves both.
 
-A few kilobytes of workbook can unpack to any size, and one stray cell far from the rest makes calamine allocate the
+A few kilobytes of workbook can unpack to any size, and one stray cell far from the rest can make calamine allocate the
 whole rectangle between them and abort. So a child process does the unpacking, under a cap on memory and time.
 """
 
@@ -25,8 +25,7 @@ TIME_LIMIT_S = 300
 def sheets_as_csv(path: Path, only: str | None) -> dict[str, bytes]:
     """By sheet name. Line n of each is row n of its sheet."""
     command = [sys.executable, "-m", __name__, str(path.resolve()), *([] if only is None else [only])]
-    too_large = f"{path}: needs over {MEMORY_LIMIT >> 30} GiB or {TIME_LIMIT_S} s to open; delete stray cells far from "
-    too_large += "the table, or save it as CSV"
+    too_large = f"{path}: is too large to open; delete stray cells far from the table, or save it as CSV"
     try:
         # `-m` imports from the working folder, which must not be the user's.
         child = subprocess.run(command, capture_output=True, timeout=TIME_LIMIT_S, cwd=Path(__file__).parents[2])
@@ -79,6 +78,8 @@ def _main() -> None:
         sys.exit(1)
     except BaseException as error:  # a panic in calamine is not an Exception
         cause = error if isinstance(error, InputError) else f"cannot be read as a workbook ({str(error)[:200]!r})"
+        if "limit exceeded" in str(error):  # newer versions of calamine count the cells themselves
+            sys.exit(1)
         sys.stdout.buffer.write(str(cause).encode())
         sys.exit(2)
 

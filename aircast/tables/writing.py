@@ -27,14 +27,17 @@ def _texts(codes: np.ndarray, words: Sequence[str]) -> pd.Series:
     return pa.array(words, pa.string()).take(codes).to_pandas()
 
 
-def observations_frame(readings: Readings, columns: Sequence[str] | None = None) -> pd.DataFrame:
-    """`time`, `station`, and the variables and flags that occur; or just `columns` after the first two."""
-    present, flagged = ~np.isnan(readings.values).all(axis=0), readings.flags.any(axis=0)
-    frame = {"time": _moments(readings.hour * HOUR_S), "station": _texts(readings.station, readings.names)}
+def observations_frame(readings: Readings) -> pd.DataFrame:
+    """`time`, `station`, and the variables and flags that occur."""
+    present, flagged = np.any(~np.isnan(readings.values), axis=0), np.any(readings.flags, axis=0)
+    frame: dict[str, object] = {
+        "time": _moments(readings.hour * HOUR_S),
+        "station": _texts(readings.station, readings.names),
+    }
     for column, variable in enumerate(VARIABLES):
-        if variable in columns if columns is not None else present[column] or flagged[column]:
+        if present[column] or flagged[column]:
             frame[variable] = readings.values[:, column]
-        if f"{variable}_flag" in columns if columns is not None else flagged[column]:
+        if flagged[column]:
             frame[f"{variable}_flag"] = _texts(readings.flags[:, column], readings.flag_names)
     return pd.DataFrame(frame)
 
@@ -44,7 +47,7 @@ def runs_frame(runs: Sequence[Run]) -> pd.DataFrame:
     lengths = np.array([run.end - run.start for run in runs], np.int64)
     which = np.repeat(np.arange(len(runs)), lengths)
     step = np.arange(len(which)) - (np.cumsum(lengths) - lengths)[which]
-    frame = {
+    frame: dict[str, object] = {
         "issued_at": _moments(np.array([run.issued_at for run in runs], np.int64)[which]),
         "time": _moments((np.array([run.start for run in runs], np.int64)[which] + step) * HOUR_S),
         "station": _texts(which, [run.station for run in runs]),
@@ -94,6 +97,8 @@ def write_table(frames: pd.DataFrame | Iterable[pd.DataFrame], path: Path) -> No
             file.flush()
             os.fsync(file.fileno())
         draft.replace(target)
+    except OSError as error:
+        raise InputError(f"{path}: cannot be written ({error.strerror or error})") from None
     finally:
         draft.unlink(missing_ok=True)
 
@@ -105,7 +110,7 @@ def _tables(frames: Iterable[pd.DataFrame]) -> Iterator[pa.Table]:
         table = pa.Table.from_pandas(frame, preserve_index=False)
         if len(table):
             schema = schema or _plain(table.schema)
-            yield table.select(schema.names).cast(schema) if len(schema) == table.num_columns else table.cast(schema)
+            yield table.cast(schema)
     if schema is None and table is not None:
         yield table.cast(_plain(table.schema))
 

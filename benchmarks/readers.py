@@ -1,0 +1,77 @@
+"""Time and peak memory of reading tables of 12 variables, each in a fresh process.
+
+python benchmarks/readers.py [--rows 1000000 10000000] [--kinds parquet csv]
+"""
+
+import argparse
+import subprocess
+import sys
+import tempfile
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from aircast.tables import write_table
+from aircast.variables import VARIABLES
+
+KINDS = ("parquet", "csv", "runs", "long", "european", "ragged", "quarter-hours", "xlsx")
+STATIONS, CHUNK = 100, 100_000
+CHILD = """
+import sys, time
+wall, cpu = time.perf_counter(), time.process_time()
+from aircast.tables import Layout, read_observations, read_runs
+(read_runs if sys.argv[2] == "runs" else read_observations)([sys.argv[1]], Layout(zone="+01:00"))
+peak = next(int(line.split()[1]) for line in open("/proc/self/status") if line.startswith("VmHWM"))
+print(f"{time.perf_counter() - wall:7.2f} s {time.process_time() - cpu:7.2f} s CPU {peak / 1024:7.0f} MiB")
+"""
+
+
+def frames(rows: int, kind: str) -> Iterator[pd.DataFrame]:
+    random, names = np.random.default_rng(0), np.array([f"station {number}" for number in range(STATIONS)])
+    for first in range(0, rows, CHUNK):
+        row = np.arange(first, min(first + CHUNK, rows))
+        key = row // 12 if kind == "long" else row
+        seconds = 1_300_000_000 // 3600 * 3600 + key // STATIONS * (900 if kind == "quarter-hours" else 3600)
+        frame = pd.DataFrame({"time": pd.to_datetime(seconds, unit="s", utc=True), "station": names[key % STATIONS]})
+        values = np.where(random.random((12, len(row))) < 0.03, np.nan, random.gamma(2, 20, (12, len(row))).round(1))
+        if kind == "runs":
+            frame["issued_at"] = frame["time"].dt.floor("72h")
+        if kind == "long":
+            yield frame.assign(parameter=np.array(VARIABLES)[row % 12], value=values[0])
+        else:
+            yield frame.assign(**dict(zip(VARIABLES, values, strict=False)))
+
+
+def make(folder: Path, rows: int, kind: str) -> Path:
+    path = folder / f"table.{ {'parquet': 'parquet', 'runs': 'parquet', 'xlsx': 'xlsx'}.get(kind, 'csv') }"
+    if kind == "xlsx":
+        frame = pd.concat(frames(rows, kind))
+        frame.assign(time=frame["time"].dt.tz_localize(None)).to_excel(path, index=False)
+        return path
+    write_table(frames(rows, kind), path)
+    if kind == "european":  # semicolons, decimal commas and no zone
+        path.write_bytes(path.read_bytes().translate(bytes.maketrans(b",.", b";,"), b"Z"))
+    if kind == "ragged":
+        with path.open("a") as file:
+            file.write("End of report\n")
+    return path
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--rows", type=int, nargs="+", default=[1_000_000])
+    parser.add_argument("--kinds", nargs="+", choices=KINDS, default=KINDS)
+    options = parser.parse_args()
+    for kind in options.kinds:
+        for rows in options.rows:
+            rows //= 100 if kind == "xlsx" else 1  # a sheet holds only a million
+            with tempfile.TemporaryDirectory() as folder:
+                path = make(Path(folder), rows, kind)
+                figures = subprocess.check_output([sys.executable, "-c", CHILD, path, kind], text=True)
+            print(f"{kind:14}{rows:12,} rows {figures}", end="", flush=True)
+
+
+if __name__ == "__main__":
+    main()
