@@ -52,11 +52,17 @@ REASONS = (
     "impossible",
     "retained",
     "backlog",
-    "too_old",
+    "wrong_clock",
+    "ambiguous_field",
     "too_many_samples",
     "incomplete_hour",
     "conflict",
 )
+WHY_HELD = {
+    "hour_not_ended": "has not ended; the likely cause is a feed that stamps the end of each hour, not its start",
+    "future": "lies in the future; check the station's clock and zone, and this box's clock",
+    "wrong_clock": "has no time stamp, and this box's clock is wrong",
+}
 # Takes the reason, which is a metric label and so never comes from the input, and a detail for the log.
 Complain = Callable[[str, str], None]
 
@@ -73,13 +79,20 @@ class Reading(NamedTuple):
     revision: int = 0  # sets a repeated value apart from a redelivery
 
 
-def parse_json(payload: bytes) -> Any:
-    """With the standard parser, because it reads NaN and Infinity, so that they cost only their field."""
+def check_size(payload: bytes) -> None:
     if not payload:
         raise Rejected("empty", "the payload is empty")
     if len(payload) > LARGEST_PAYLOAD:
         raise Rejected("too_large", f"{len(payload):,} bytes are over the limit of {LARGEST_PAYLOAD:,}")
+
+
+def parse_json(payload: bytes) -> Any:
+    check_size(payload)
     try:
+        return orjson.loads(payload)
+    except orjson.JSONDecodeError:
+        pass
+    try:  # the standard parser reads NaN and Infinity, so that they cost only their field
         return json.loads(payload)
     except RecursionError:
         raise Rejected("too_deep", "the JSON is nested too deeply") from None

@@ -11,9 +11,13 @@ import msgspec
 from msgspec import Meta
 
 from aircast.errors import InputError
+from aircast.feeds.source import Source, with_preset
+from aircast.feeds.topics import check_reachable
 from aircast.records import name_fault
+from aircast.regulations.policy import OwnThreshold, Policy, RulesName, Warnings
 
 PORTS = {"mqtt": 1883, "mqtts": 8883}
+_TABLES: dict[str, type[msgspec.Struct]] = {"source": Source, "thresholds": OwnThreshold, "warnings": Warnings}
 
 
 def _default_state_dir() -> Path:
@@ -43,6 +47,11 @@ class Settings(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     deadline_minutes: Annotated[float, Meta(ge=0, lt=60)] = 20
     silence_hours: Annotated[int, Meta(ge=0, le=14 * 24 - 1)] = 48
     keep_forecast_days: Annotated[int, Meta(ge=1)] = 7
+    zone: str | None = None
+    rules: RulesName | None = None
+    thresholds: tuple[OwnThreshold, ...] = ()
+    warnings: Warnings = Warnings()
+    source: tuple[Source, ...] = ()
 
     def __post_init__(self) -> None:
         broker = _split("broker", self.broker, "mqtt://HOST:PORT or mqtts://HOST:PORT")
@@ -63,9 +72,16 @@ class Settings(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
             raise ValueError("`password` and `password_file` need `username`")
         if self.password and self.password_file:
             raise ValueError("set `password` or `password_file`, not both")
+        check_reachable(self.prefix, self.source)
+        _ = self.policy  # raises for a wrong key
 
     def __repr__(self) -> str:
         return f"Settings(broker={self.broker!r}, ...)"  # never the password
+
+    @property
+    def policy(self) -> Policy | None:
+        """What daily figures and warnings follow; None when they are off."""
+        return Policy.of(self.zone, self.rules, self.thresholds, self.warnings)
 
     @property
     def broker_address(self) -> tuple[str, int]:
@@ -116,12 +132,27 @@ def _read(config: Path) -> dict[str, Any]:
         raise InputError(f"{config}: is not valid TOML: {error}") from None
     if isinstance(written.get("model"), str):
         written["model"] = [written["model"]]
+    sources = written.get("source", [])
+    if not isinstance(sources, list) or not all(isinstance(source, dict) for source in sources):
+        raise InputError(f"{config}: `source`: begin each one with the line [[source]], in double brackets")
+    for number, source in enumerate(sources):
+        try:
+            sources[number] = with_preset(source)
+        except ValueError as error:
+            raise InputError(f"{config}: source {number + 1}: {error}") from None
     return written
 
 
 def _explain(complaint: str) -> str:
-    if unknown := re.fullmatch(r"Object contains unknown field `(.*)`", complaint):
-        close = get_close_matches(unknown[1].lower(), Settings.__struct_fields__, 1)
-        return f"unknown setting `{unknown[1]}`" + (f"; did you mean `{close[0]}`?" if close else "")
-    reason, _, key = complaint.partition(" - at `$.")
-    return f"`{key}: {reason}" if key else reason
+    reason, _, path = complaint.partition(" - at `$.")
+    key, lead = path.removesuffix("`"), ""
+    table = _TABLES.get(re.split(r"\W", key)[0], Settings)
+    if source := re.match(r"source\[(\d+)\]\.?", key):
+        key, lead = key[source.end() :].removesuffix("[...]"), f"source {int(source[1]) + 1}: "
+    if unknown := re.fullmatch(r"Object contains unknown field `(.*)`", reason):
+        close = get_close_matches(unknown[1].lower(), table.__struct_fields__, 1)
+        reason = f"unknown setting `{unknown[1]}`" + (f"; did you mean `{close[0]}`?" if close else "")
+        if table is not Settings and unknown[1] in Settings.__struct_fields__:
+            reason = f"`{unknown[1]}` belongs above the first line in brackets"
+    reason = reason.replace("Object missing required field", "needs")
+    return f"{lead}`{key}`: {reason}" if key else lead + reason

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Sequence
 from functools import partial
+from typing import TYPE_CHECKING
 
 import numpy as np
 from paho.mqtt.client import MQTTMessage
@@ -12,19 +13,18 @@ from aircast.daemon.network import Network
 from aircast.daemon.store import Store
 from aircast.daemon.store.merging import Tally
 from aircast.errors import InputError
-from aircast.messages import Complain, Reading, Rejected, decode_readings, decode_run, tabulate
+from aircast.feeds.topics import Route, subscriptions
+from aircast.messages import WHY_HELD, Complain, Reading, Rejected, decode_readings, decode_run, tabulate
 from aircast.records import Run, name_fault
 from aircast.settings import Settings
 from aircast.times import hour_stamp
 
-_WHY_HELD = {
-    "hour_not_ended": "has not ended; the likely cause is a feed that stamps the end of each hour, not its start",
-    "future": "lies in the future; check the station's clock and zone, and this box's clock",
-}
+if TYPE_CHECKING:
+    from aircast.daemon.sources import Sources
 
 
 def topic_filters(settings: Settings) -> list[str]:
-    return [f"{settings.prefix}/observations/+", f"{settings.prefix}/model-runs/+"]
+    return subscriptions(settings.prefix, settings.source)
 
 
 class Intake:
@@ -39,28 +39,66 @@ class Intake:
         self._run_stations: set[int] = set()
         self._heard: dict[str, None] = {}
         self._tally = Tally()
-        self._held_more = True
+        self._held, self._held_more = 0, True
         self._placed: set[str] = set()
         self._placed_for = -1  # the origin at which the places were counted
+        self._native: list[Reading] = []  # kept only beside sources, which they may contradict
+        self._sources: Sources | None = None
+        if settings.source:
+            from aircast.daemon import sources  # so that a daemon with none does not pay for them
+
+            outlet = sources.Outlet(self._admit, self._take_readings, self._flush, self._complain)
+            self._sources = sources.Sources(store, settings, outlet)
 
     def take(self, messages: Sequence[MQTTMessage], clock: Clock) -> None:
         arrival = clock.arrival(self._store.roster.newest_hour)
+        sources = self._sources
         for message in messages:
+            if sources and not self._is_native(sources, message, arrival):
+                continue
             if delivery := self._decode(message):
                 content, backfill = delivery
                 if isinstance(content, Run):
                     self._take_run(content, message.topic, arrival)
                 else:
-                    self._take_readings(self._hold(content, message.topic, arrival), backfill)
+                    timely = self._hold(content, message.topic, arrival)
+                    if sources and timely:
+                        if self._settings.clock == "feed":
+                            sources.close_before(max(reading.hour for reading in timely))
+                        self._native += timely
+                    self._take_readings(timely, backfill)
         self._flush()
 
-    def tick(self, clock: Clock) -> None:
-        """Called on every turn."""
+    def tick(self, clock: Clock, listening: bool) -> None:
+        """Let out the averaged hours that are due. `listening`: subscribed, and not working off a queue."""
+        if self._sources:
+            self._sources.tick(clock, listening, self._network.origin)
 
     def release_held(self, clock: Clock) -> None:
         self._take_readings(self._store.held.release(clock), backfill=True)
+        if self._sources:
+            self._sources.release_held(clock)
         self._held_more = True
         self._flush()
+
+    def _is_native(self, sources: "Sources", message: MQTTMessage, arrival: Arrival) -> bool:
+        """Takes a source's message, and passes over a copy."""
+        topic = "?"
+        try:
+            topic = message.topic
+            route = sources.router.route(topic)
+            if sources.router.is_copy(topic, bytes(message.payload)):
+                return False
+            if not isinstance(route, Route):
+                return route
+            samples = sources.decode(route, message, arrival)
+        except Rejected as rejection:
+            self._complain(topic, *rejection.args)
+        except Exception as error:
+            self._complain(topic, "internal", repr(error))
+        else:
+            sources.take(route, message, samples, arrival)
+        return False
 
     def _decode(self, message: MQTTMessage) -> tuple[list[Reading] | Run, bool] | None:
         topic = "?"
@@ -112,9 +150,9 @@ class Intake:
             if not (reason := premature(reading.hour, arrival.wall)):
                 timely.append(reading)
             elif self._store.held.add(reading, arrival):
-                self._complain(topic, reason, f"held, because the hour {hour_stamp(reading.hour)} {_WHY_HELD[reason]}")
+                self._complain(topic, reason, f"held, because the hour {hour_stamp(reading.hour)} {WHY_HELD[reason]}")
             else:
-                self._complain(topic, "too_many_held", f"the hour {hour_stamp(reading.hour)} {_WHY_HELD[reason]}")
+                self._complain(topic, "too_many_held", f"the hour {hour_stamp(reading.hour)} {WHY_HELD[reason]}")
         self._held_more |= len(timely) < len(readings)
         return timely
 
@@ -148,9 +186,12 @@ class Intake:
             self._complain(f"{self._settings.prefix}/observations/+", "redelivered", hint)
         for outcome, count in (("added", tally.added), ("corrected", tally.conflicts), ("unchanged", tally.unchanged)):
             metrics.values.labels(outcome).inc(count)
+        if self._sources and tally.conflicts:
+            self._sources.count_conflicts(self._native)
         if self._held_more:
-            metrics.held.set(len(store.held))
+            self._held = len(store.held)
+        metrics.held.set(self._held + (self._sources.held if self._sources else 0))
         self._count_places()
         metrics.stations.set(len(self._placed) + len(self._configured))
         self._readings, self._run_stations, self._heard, self._tally = [], set(), {}, Tally()
-        self._held_more = False
+        self._native, self._held_more = [], False

@@ -1,0 +1,32 @@
+"""`aircast listen`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+commands = typer.Typer()
+
+
+@commands.command()
+def listen(
+    config: Annotated[Path | None, typer.Option(metavar="FILE", help="The settings, with their sources.")] = None,
+    broker: Annotated[str | None, typer.Option(metavar="URL", help="mqtt://HOST:PORT, or mqtts:// for TLS.")] = None,
+    topic: Annotated[
+        list[str] | None, typer.Option(metavar="FILTER", help="Only these, even if no source takes them.")
+    ] = None,
+    raw: Annotated[bool, typer.Option("--raw", help="Show the start of each payload too.")] = False,
+    count: Annotated[int | None, typer.Option(metavar="N", min=1, help="Stop after this many messages.")] = None,
+) -> None:
+    """Show what each message becomes, or why it is dropped. Nothing is stored, and a running daemon is undisturbed."""
+    from contextlib import closing, suppress
+    from itertools import islice
+
+    from aircast.daemon.listener import Listener
+    from aircast.settings import load_settings
+
+    with closing(Listener(load_settings(config, broker=broker), topic or [], raw)) as listener:
+        typer.echo(f"listening to {listener.summary}", err=True)
+        with suppress(KeyboardInterrupt):
+            for account in islice(listener.accounts(), count):
+                typer.echo(account)
