@@ -93,14 +93,14 @@ def judge(variables: Sequence[str], raw: np.ndarray) -> tuple[np.ndarray, np.nda
     def earlier(hours: int) -> np.ndarray:
         return np.ascontiguousarray(raw[..., LOOKBACK_H - hours : -1 - hours])
 
-    # Nearly every value is cleared by a glance at the two hours before it. Only the others get a closer look.
+    # Nearly every value is cleared by a glance at a few hours before it. Only the others get a closer look.
     value, last, second_last = earlier(0), earlier(1), earlier(2)
     with np.errstate(invalid="ignore"):
         suspect = (np.abs(value - last) > margin) | (np.abs(value - second_last) > margin)
     suspect |= (value < low) | (value > np.minimum(high, wild)) | (value == NINES)
     repeated = ((value == last) | (value == second_last)) & ((value < rests_from) | (value > rests_to))
     if repeated.any():
-        suspect |= repeated & ((value == earlier(4)) | (value == earlier(5)))
+        suspect |= repeated & ((last == second_last) | (value == earlier(4)) | (value == earlier(5)))
 
     at_once, final = np.zeros((2, *value.shape), np.uint8)
     if suspect.any():
@@ -132,8 +132,8 @@ def _examine(windows: np.ndarray, pm10: np.ndarray, limits: np.ndarray) -> tuple
     witnesses = np.where(real & ~same, windows, np.float32("nan"))
     past, after = witnesses[:-2], witnesses[-1]
 
-    unbroken = ~np.logical_or.accumulate(~np.isnan(past[::-1]), axis=0)
-    repeats = 1 + (same[-3::-1] & unbroken).sum(axis=0)
+    unwitnessed = ~np.logical_or.accumulate(~np.isnan(past[::-1]), axis=0)  # newest first
+    repeats = 1 + (same[-3::-1] & unwitnessed).sum(axis=0)
     stuck = (repeats >= np.where(value > lively, lively_h, STUCK_H)) & ((value < rests_from) | (value > rests_to))
 
     def towers(upper: np.ndarray, lower: np.ndarray) -> np.ndarray:
@@ -144,8 +144,8 @@ def _examine(windows: np.ndarray, pm10: np.ndarray, limits: np.ndarray) -> tuple
     spike = ((rose & towers(value, after)) | (fell & towers(after, value))) & (repeats == 1)
 
     # Smoke can arrive within the hour, so a leap is believed unless PM10, which contains PM2.5, says otherwise.
-    leapt = towers(value, np.fmax.reduce(past[-6:], axis=0))
-    jump = np.where(np.isnan(pm10), leapt & (value > wild), rose & towers(value, pm10))
+    latest = past[np.maximum(LOOKBACK_H - 1 - unwitnessed.sum(axis=0), 0), np.arange(len(value))]
+    jump = towers(value, latest) & np.where(np.isnan(pm10), value > wild, towers(value, pm10))
 
     sentinel = (value == SENTINELS[:, None]).any(axis=0)
     certain = np.where(real[-2], stuck * STUCK, np.where(sentinel, SENTINEL, RANGE))

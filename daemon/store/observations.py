@@ -7,8 +7,10 @@ from dataclasses import replace
 import numpy as np
 import orjson
 
+from aircast.daemon.store import scores
 from aircast.daemon.store.database import Database
 from aircast.daemon.store.merging import Tally, after_delivery
+from aircast.daemon.store.outages import OutageTable
 from aircast.daemon.store.roster import Roster
 from aircast.records import Readings
 from aircast.times import hour_stamp
@@ -33,11 +35,12 @@ _EMPTY = np.array((np.nan, 0), RECORD)
 class ObservationTable:
     def __init__(self, db: Database, roster: Roster) -> None:
         self._db, self._roster = db, roster
+        self.outages = OutageTable(db)
 
     def deliver(self, readings: Readings, revisions: np.ndarray, tally: Tally) -> Readings:
         """Apply a feed's readings in order: each corrects what is stored, unless it was delivered before.
 
-        Returns the rows that changed, whole and with the store's station ids.
+        Returns the rows that changed, whole and with the store's station ids. Their flags only say yes or no.
         """
         keys, records = self._encode(readings)
         fingerprints = np.array(list(map(zlib.crc32, _blobs(records), revisions.tolist())), np.int64)
@@ -47,7 +50,7 @@ class ObservationTable:
             changed.update(zip(merged[0].tolist(), _blobs(merged[1]), strict=True))
         result = self._decode(np.array(list(changed), np.int64), np.frombuffer(b"".join(changed.values()), RECORD))
         self._roster.note(result)
-        return result
+        return self.outages.flagged(replace(result, flag_names=[""]))
 
     def fill(self, readings: Readings, tally: Tally, overwrite: bool) -> None:
         """Add a table, which has one row per station and hour."""
@@ -56,13 +59,13 @@ class ObservationTable:
             self._roster.note(self._decode(*self._merge(keys, records, tally, overwrite, None)))
 
     def between(self, first: int, last: int) -> Iterator[Readings]:
-        """In chunks, by hour and then by station id."""
+        """In chunks, by hour and then by station id. Values that were out of service come flagged."""
         bounds = (first << STATION_BITS, (last + 1) << STATION_BITS)
         cursor = self._db.execute("SELECT key, record FROM observations WHERE key >= ? AND key < ?", bounds)
         while rows := cursor.fetchmany(CHUNK_ROWS):
             keys, blobs = zip(*rows, strict=True)
             chunk = self._decode(np.array(keys), np.frombuffer(b"".join(blobs), RECORD))
-            yield replace(chunk, flag_names=self.flag_names())
+            yield self.outages.flagged(replace(chunk, flag_names=self.flag_names()))
 
     def next_hour(self, first: int) -> int | None:
         """The earliest stored hour from `first` on."""
@@ -107,13 +110,16 @@ class ObservationTable:
         rows = np.flatnonzero(changed | first_delivery)
         written = zip(keys[rows].tolist(), _blobs(records[rows]), map(seen.__getitem__, rows.tolist()), strict=True)
         self._db.executemany("REPLACE INTO observations VALUES (?, ?, ?)", written)
+        scores.reopen(self._db, keys[changed] >> STATION_BITS)
         return keys[changed], records[changed]
 
     def _encode(self, readings: Readings) -> tuple[np.ndarray, np.ndarray]:
         records = np.empty(len(readings), RECORD)
         records["values"] = readings.values
-        records["flags"] = np.array([self._flag_id(name) for name in readings.flag_names])[readings.flags]
-        return readings.hour << STATION_BITS | self._roster.enrol(readings.names)[readings.station], records
+        stations = self._roster.enrol(readings.names)[readings.station]
+        ids = np.array([self._flag_id(name) for name in readings.flag_names])
+        records["flags"] = ids[self.outages.own_flags(readings, stations)]
+        return readings.hour << STATION_BITS | stations, records
 
     def _decode(self, keys: np.ndarray, records: np.ndarray) -> Readings:
         hour, station = np.divmod(keys, 1 << STATION_BITS)
