@@ -148,7 +148,8 @@ class Sources:
                 complain("too_many_samples", f"{station!r:.60} sent over {MOST_SAMPLES:,} samples for one hour")
                 continue
             ends_at = -inf if self._replaying else (hour + 1) * HOUR_S
-            ripe_at = max(ends_at + GRACE_S, now + LATE_S[min(gathering.settled, len(LATE_S) - 1)])
+            grace_s = 0 if gathering.settled else GRACE_S
+            ripe_at = max(ends_at + grace_s, now + LATE_S[min(gathering.settled, len(LATE_S) - 1)])
             due_at = max(ends_at, now) if any(sample.closes_hour for sample in group) else ripe_at
             if self._table.add(gathering, group, due_at, ripe_at):
                 self._due_at, self._oldest = min(self._due_at, due_at), min(self._oldest, hour)
@@ -177,6 +178,9 @@ class Sources:
             closed = {column for sample in samples if sample.closes_hour for column in sample.values}
             ready = {column: cell for column, cell in hour.items() if column in closed or (ripe and not cell[1])}
         self._table.settle(gathering, None if len(ready) == len(hour) else inf if ripe else gathering.ripe_at)
+        if gathering.reopened and not any(sample.hourly for sample in samples):  # a stray sample spoils no whole hour
+            before = self._table.offers(gathering.hour, gathering.station)[1].get(gathering.feed, {})
+            return {column: cell for column, cell in ready.items() if not cell[1] or column not in before}
         return ready
 
     def _offer(self, hour: int, station: str, averages: dict[int, Values]) -> Reading | None:

@@ -32,7 +32,7 @@ class Vigil:
         return self._listened_at is None or arrival.since_boot - self._kept_up < LAPSE_S
 
     def tick(self, now: Arrival, listening: bool) -> None:
-        if not listening:
+        if not listening and self._listened_at is not None:  # the first start has no queue behind it
             self._resumed = None
             return
         self._resumed = self._resumed or now.since_boot
@@ -53,8 +53,8 @@ class Vigil:
             return stamped(samples, complain, "redelivered", "a message with no time stamp came again")
         unstamped, sent_at = [sample for sample in samples if sample.unstamped], now.wall
         if not self.live(now):
-            earliest = min(self._listened_at or now.wall, now.wall)
-            if any(sample.later(earliest - now.wall).hour != sample.hour for sample in unstamped):
+            earliest = self._listened_at or now.wall
+            if earliest > now.wall or any(each.later(earliest - now.wall).hour != each.hour for each in unstamped):
                 return stamped(samples, complain, "backlog", "it has no time stamp, and waited for an unknown time")
             sent_at = min(max(previous + unstamped[0].seconds, earliest), now.wall)
         if 0 <= previous - sent_at < 1:  # messages that are read together are still separate samples

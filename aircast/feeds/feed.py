@@ -18,6 +18,7 @@ from aircast.times import HOUR_S
 from aircast.variables import COLUMN, VARIABLES
 
 _NO_VALUE = ("nan", "-nan", "inf", "-inf", "", "none", "null", "n/a", "na")  # as loggers write it
+_SENTINELS = (*units.SENTINELS, -99.0, -99.9, float(quality.NINES))  # not 99,999, which is a pressure in Pa
 _NO_DIRECTION = ("variable", "vrb", "var", "calm")
 _NUMBER = re.compile(r"[+-]?(?:[0-9]+(?:\.[0-9]*)?|\.[0-9]+)(?:e[+-]?[0-9]+)?")
 _PER_HOUR = re.compile(r"/\s*h|h\W*1", re.IGNORECASE)
@@ -32,7 +33,7 @@ class Feed:
         self._places = {variable: source.places(variable) for variable in source.fields}
         marks = source.sentinels if isinstance(source.sentinels, dict) else dict.fromkeys(VARIABLES, source.sentinels)
         self._sentinels = {
-            variable: {*units.SENTINELS, *_NO_VALUE, *map(_plain, marks.get(variable, ()))} for variable in VARIABLES
+            variable: {*_SENTINELS, *_NO_VALUE, *map(_plain, marks.get(variable, ()))} for variable in VARIABLES
         }
         self._good_flags = {"", *map(_plain, source.good_flags)}
 
@@ -44,7 +45,7 @@ class Feed:
                 continue
             wanted += 1
             try:
-                if not (found := self._find(record.body, route.field, complain)):
+                if not (found := self._find(record.body, route.field)):
                     fruitless += 1
                     continue
                 sample = self._frame(record, route, arrived_at)
@@ -66,8 +67,8 @@ class Feed:
             else:
                 yield record._replace(body=batch) if batch is not record.body else record
 
-    def _find(self, body: Any, field: str | None, complain: Complain) -> dict[str, Found]:
-        """Each variable's field: as `fields` says, or else by its name."""
+    def _find(self, body: Any, field: str | None) -> dict[str, list[Found]]:
+        """Each variable's fields: as `fields` says, or else by its name."""
         values = _at(body, self.source.values)
         candidates: dict[str, list[Found]] = {}
         if field is not None:
@@ -82,10 +83,7 @@ class Feed:
             for name, item in values.items():
                 if len(name) < 60 and (named := _variable_named(name)):
                     candidates.setdefault(named, []).append((name, item, None))
-        for variable, found in candidates.items():
-            if len(found) > 1:
-                complain("ambiguous_field", f"{len(found)} fields hold {variable}: choose one in `fields.{variable}`")
-        return {variable: found[0] for variable, found in candidates.items() if len(found) == 1}
+        return candidates
 
     def _frame(self, record: Record, route: Route, arrived_at: float) -> Sample:
         """The record's station and interval, with no values yet."""
@@ -131,9 +129,14 @@ class Feed:
             raise Rejected("bad_station", f"the station's name {name!r:.60} {fault}; give it another in `names`")
         return name
 
-    def _fill(self, sample: Sample, record: Record, found: dict[str, Found], complain: Complain) -> None:
+    def _fill(self, sample: Sample, record: Record, found: dict[str, list[Found]], complain: Complain) -> None:
         values: Values = sample.values
-        for variable, (name, item, unit) in found.items():
+        for variable, ((name, item, unit), *rivals) in found.items():
+            if rivals:
+                complain(
+                    "ambiguous_field", f"{len(rivals) + 1} fields hold {variable}: choose with `fields.{variable}`"
+                )
+                continue
             flag, value = self._flag(variable, record.body), nan
             if item is not None:
                 try:
@@ -175,7 +178,7 @@ class Feed:
             value = units.conversion(variable, unit[:60], source.gas_reference)(raw)
         except units.UnknownUnit as error:
             raise Rejected("unknown_unit", f"add `units.{variable}`, because {error}") from None
-        if column == RAIN and _PER_HOUR.search(unit) and not unit.lower().startswith("inch"):
+        if column == RAIN and _PER_HOUR.search(unit):
             value *= frame.seconds / HOUR_S
         low, high = quality.RANGES[variable]
         if not isfinite(value) or not (frame.hourly or low <= value <= high):  # an hourly one is stored, and checked

@@ -54,6 +54,8 @@ class Source(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
         self._check_stations()
         if self.flags and not self.good_flags:
             raise ValueError("`flags` needs `good_flags`, the flags that mark a valid value")
+        if self.time_format is not None and not re.search("%[Yy]", self.time_format):
+            raise ValueError('`time_format` must hold a year, in the codes of strptime: "%d/%m/%Y %H:%M"')
         if self.zone is not None:
             from aircast.feeds.stamps import zone_named
 

@@ -4,15 +4,16 @@ import re
 from datetime import datetime, timedelta, timezone, tzinfo
 from functools import lru_cache
 from typing import Any, NamedTuple
-from zoneinfo import ZoneInfo
 
+from aircast.errors import InputError
 from aircast.feeds.source import Source
 from aircast.messages import Rejected
+from aircast.regulations.calendar import Calendar
 from aircast.times import FIRST_YEAR, LAST_YEAR
 
 _PER_SECOND = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
 _EARLIEST, _LATEST = (datetime(year, 1, 1, tzinfo=timezone.utc).timestamp() for year in (FIRST_YEAR, LAST_YEAR + 1))
-_OFFSET = r"([+-])([01]?\d)(?::?([0-5]\d))?"
+_OFFSET = r"[+-]\d\d(?::?\d\d)?"
 _ISO = re.compile(
     rf"(\d{{4}})[-/](\d\d)[-/](\d\d)[T ](\d\d):(\d\d)(?::(\d\d)(?:[.,](\d+))?)? ?(Z|UTC|{_OFFSET})?", re.IGNORECASE
 )
@@ -26,15 +27,11 @@ class Moment(NamedTuple):
 
 @lru_cache(maxsize=256)
 def zone_named(text: str) -> tzinfo:
-    if text.upper() in ("Z", "UTC", "GMT"):
-        return timezone.utc
-    if fixed := re.fullmatch(f"(?:UTC|GMT)?{_OFFSET}", text.upper()):
-        offset = timedelta(hours=int(fixed[2]), minutes=int(fixed[3] or 0))
-        return timezone(-offset if fixed[1] == "-" else offset)
+    """Raises ValueError."""
     try:
-        return ZoneInfo(text)
-    except (KeyError, ValueError, OSError):
-        raise ValueError(f"`zone` {text!r:.60} is not UTC, an offset (+08:00) or a name (Europe/Rome)") from None
+        return timezone.utc if text.upper() in ("Z", "UTC", "GMT") else Calendar(text).tzinfo
+    except InputError as error:
+        raise ValueError(f"`zone`: {error}") from None
 
 
 def read_moment(item: Any, source: Source) -> Moment:

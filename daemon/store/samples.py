@@ -20,6 +20,7 @@ SCHEMA = (
         hour INTEGER NOT NULL,
         station TEXT NOT NULL,
         feed INTEGER NOT NULL,  -- CRC-32 of the source's topic filters
+        reopened INTEGER NOT NULL,  -- earlier samples of this hour were averaged and have been deleted
         size INTEGER NOT NULL,
         settled INTEGER NOT NULL,  -- how often it has been averaged
         due_at REAL,  -- when it is to be averaged next; NULL if nothing has changed
@@ -64,6 +65,7 @@ class Gathering(NamedTuple):
     hour: int
     station: str
     feed: int
+    reopened: bool
     size: int
     settled: int
     ripe_at: float
@@ -82,8 +84,9 @@ class SampleTable:
         key = (hour, station, feed)
         if row := self._db.execute(f"{_GATHERINGS} WHERE hour = ? AND station = ? AND feed = ?", key).fetchone():
             return Gathering(*row)
-        number = self._db.execute("INSERT INTO gatherings VALUES (NULL, ?, ?, ?, 0, 0, NULL, 0, NULL)", key).lastrowid
-        return Gathering(number or 0, *key, 0, 0, 0)
+        row = (*key, feed in self.offers(hour, station)[1])
+        added = self._db.execute("INSERT INTO gatherings VALUES (NULL, ?, ?, ?, ?, 0, 0, NULL, 0, NULL)", row)
+        return Gathering(added.lastrowid or 0, *row, 0, 0, 0)
 
     def add(self, gathering: Gathering, samples: "Sequence[Sample]", due_at: float, ripe_at: float) -> bool:
         """Whether any was new."""
