@@ -7,17 +7,16 @@ import numpy as np
 
 from aircast.daemon.metrics import Metrics
 from aircast.daemon.outbox import CLEAR, Outbox
+from aircast.daemon.outlook import Desk, expiry
 from aircast.daemon.store import Store
 from aircast.daemon.store.forecasts import HEAD, Batch
 from aircast.models.forecaster import FIXED_LEADS, Forecaster
 from aircast.models.history import History
 from aircast.settings import Settings
-from aircast.times import HOUR_S
 from aircast.variables import COLUMN, VARIABLES
 
 BATCH = 512
 QUIET_S, PATIENCE_S = 1.0, 30.0  # a burst of inputs has ended after the first, and is not waited for past the second
-GRACE_S = 600  # after the next deadline, until a forecast expires
 BITS = (1 << np.arange(len(VARIABLES))).astype(np.uint32)  # a set of variables is a sum of these
 
 _PLAN = np.dtype(
@@ -37,6 +36,7 @@ class Issuer:
     def __init__(
         self,
         forecaster: Forecaster,
+        desk: Desk | None,
         history: History,
         store: Store,
         outbox: Outbox,
@@ -44,7 +44,7 @@ class Issuer:
         metrics: Metrics,
     ) -> None:
         self._forecaster, self._history, self._store, self._outbox = forecaster, history, store, outbox
-        self._settings, self._metrics = settings, metrics
+        self._desk, self._settings, self._metrics = desk, settings, metrics
         self._pollutant, self._model = forecaster.bundle.target, forecaster.bundle.name
         self._leads = [lead for lead in FIXED_LEADS if lead <= forecaster.bundle.horizon_h]
         self._plan = np.zeros(0, _PLAN)
@@ -61,17 +61,22 @@ class Issuer:
         """Begin the history's origin, or take it up again after a restart."""
         self._plan = self._plan[:0]
         self._grow()
-        retained = self._outbox.retained[self._pollutant]
+        retained, policy = self._outbox.retained[self._pollutant], self._store.outlook.policy()
         for number in self._store.forecasts.numbers(self._pollutant, self._history.first):
             batch = self._store.forecasts.get(number)
             stations = batch.heads["station"]
             self._plan["revisions"][stations] = batch.heads["revision"] + 1
             if batch.tenths is not None and batch.model == self._model:
                 current = np.array([retained.get(station) == number for station in stations.tolist()])
-                self._plan["fingerprint"][stations] = np.where(current, _fingerprints(batch.heads, batch.tenths), -1)
+                daily = self._store.outlook.daily(self._pollutant, number)
+                if (daily and daily.policy) == policy:
+                    fingerprints = _fingerprints(batch.heads, batch.tenths, daily.rows if daily else None)
+                    self._plan["fingerprint"][stations] = np.where(current, fingerprints, -1)
         everyone = np.arange(len(self._plan))
         self._review(everyone)
         self._spoil(everyone)
+        if self._desk:
+            self._desk.open()
 
     def close(self) -> None:
         """Let the calibration learn from the origin that ends."""
@@ -79,6 +84,8 @@ class Issuer:
         if origin > self._learnt and not self.idle:
             self._forecaster.learn(self._history, origin, self._issued)
             self._store.forecasts.save_calibration(self._model, origin, self._forecaster.calibration.state)
+            if self._desk:
+                self._desk.learn()
             self._learnt = origin
 
     def touch(self, changed: np.ndarray) -> None:
@@ -109,29 +116,48 @@ class Issuer:
 
     def issue(self, stations: np.ndarray, issued_at: int) -> None:
         """Forecast up to BATCH stations. A revision that would say nothing new is not issued."""
-        origin, plan = self._history.first, self._plan
+        origin, plan, desk = self._history.first, self._plan, self._desk
         plan["stale"][stations] = False
         try:
             with self._metrics.forecasting.time():
                 forecast = self._forecaster.forecast(self._history, stations, origin)
+                daily = desk.figures(stations, forecast.values) if desk else None
         except Exception as error:  # readings must still be stored, and other stations served
             self._metrics.fail("forecast", f"{len(stations)} {self._pollutant} forecasts failed: {error!r}", trace=True)
+            if desk:
+                desk.lose(stations, issued_at)
             return
         heads = np.zeros(len(stations), HEAD)
         heads["station"], heads["revision"] = stations, plan["revisions"][stations]
         for name in ("observed_hours", "newest_observation", "model_run", "provisional"):
             heads[name] = getattr(forecast, name)
         tenths = np.rint(forecast.values * 10).astype("<u2", order="C")
-        fingerprints = _fingerprints(heads, tenths)
+        fingerprints = _fingerprints(heads, tenths, daily)
         new = fingerprints != plan["fingerprint"][stations]
         plan["fingerprint"][stations] = fingerprints
         plan["revisions"][stations] += new
         if new.any():
-            expires_at = (origin + 2) * HOUR_S + round(self._settings.deadline_minutes * 60) + GRACE_S
-            label = (self._pollutant, origin, issued_at, expires_at, self._model, self._leads)
+            label = (
+                self._pollutant,
+                origin,
+                issued_at,
+                int(expiry(origin + 1, self._settings)),
+                self._model,
+                self._leads,
+            )
             number = self._store.forecasts.add(Batch(*label, heads[new], forecast.record[new], tenths[new]))
+            if daily is not None:
+                self._store.outlook.add_daily(number, daily[new])
             self._outbox.put(self._pollutant, number, stations[new])
             self._metrics.issued.labels(self._pollutant).inc(int(np.count_nonzero(new)))
+        if desk and daily is not None:
+            desk.judge(daily, issued_at)
+
+    def conclude(self, now: int, at_once: bool = False) -> None:
+        """Once nothing more is due: the warnings that no forecast brings."""
+        if self._desk:
+            self._grow()
+            self._desk.conclude(self._plan["alive"], now, at_once)
 
     def clear_silent(self) -> None:
         """Withdraw the retained forecasts of stations that no longer get any."""
@@ -174,7 +200,10 @@ class Issuer:
         return stations, np.concatenate([batch.record for batch in batches])
 
 
-def _fingerprints(heads: np.ndarray, tenths: np.ndarray) -> np.ndarray:
+def _fingerprints(heads: np.ndarray, tenths: np.ndarray, daily: np.ndarray | None) -> np.ndarray:
     said = heads.copy()
     said["revision"] = 0
-    return np.array(list(map(zlib.crc32, tenths, map(zlib.crc32, said.view(f"V{HEAD.itemsize}").tolist()))), np.int64)
+    sums = map(zlib.crc32, tenths, map(zlib.crc32, said.view(f"V{HEAD.itemsize}").tolist()))
+    if daily is not None:
+        sums = map(zlib.crc32, daily.view(f"V{daily.itemsize}").tolist(), sums)
+    return np.array(list(sums), np.int64)

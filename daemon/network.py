@@ -1,17 +1,19 @@
 """The monitoring network at the current origin. All of it can be built again from the store."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 import numpy as np
 
 from aircast.daemon.issuer import BATCH, BITS, Issuer
 from aircast.daemon.metrics import Metrics
 from aircast.daemon.outbox import Outbox
+from aircast.daemon.outlook import Desk, adopt_policy
 from aircast.daemon.store import Store
 from aircast.models.forecaster import Forecaster
 from aircast.models.history import KEPT_H, History
+from aircast.models.outlook.figures import Outlook
 from aircast.models.runs import RUN_DEPTH_H
-from aircast.records import Readings
+from aircast.records import Readings, Site
 from aircast.settings import Settings
 from aircast.times import HOUR_S
 from aircast.variables import VARIABLES
@@ -31,6 +33,7 @@ class Network:
         outbox: Outbox,
         settings: Settings,
         metrics: Metrics,
+        sites: Mapping[str, Site] | None = None,
     ) -> None:
         self._store, self._settings, self._metrics = store, settings, metrics
         run_variables = sorted({variable for forecaster in forecasters for variable in forecaster.run_variables})
@@ -38,7 +41,15 @@ class Network:
         self.history = History(origin, origin + 1, run_variables)
         self._awaited = np.zeros(1, BITS.dtype)  # by station, and NOBODY: reported last hour, but not yet for this one
         self._admit()
-        self._issuers = [Issuer(each, self.history, store, outbox, settings, metrics) for each in forecasters]
+        policy = adopt_policy(settings, store, outbox, metrics.registry)
+        self._issuers = []
+        for each in forecasters:
+            outlook, shared = (
+                policy and Outlook(policy, each.bundle.target),
+                (self.history, store, outbox, settings, metrics),
+            )
+            desk = Desk(outlook, each.bundle.name, sites or {}, *shared) if outlook else None
+            self._issuers.append(Issuer(each, desk, *shared))
         self._open(origin - _LONGEST_WAIT_H)
 
     @property
@@ -79,6 +90,7 @@ class Network:
                 stale = issuer.stale()
                 for start in range(0, len(stale), BATCH):
                     issuer.issue(stale[start : start + BATCH], (self.origin + 1) * HOUR_S)
+                issuer.conclude((self.origin + 1) * HOUR_S, at_once=True)
             jump = backfill or all(issuer.idle for issuer in self._issuers)
             self.advance(origin if jump else self.origin + 1)
 
@@ -91,6 +103,8 @@ class Network:
             due = issuer.due(None if past_deadline else self._awaited, catching_up)
             if len(due):
                 issuer.issue(due[:BATCH], now)
+            if len(due) <= BATCH and not catching_up:
+                issuer.conclude(now)
             more |= len(due) > BATCH
         self._may_have_silent &= catching_up
         return more

@@ -1,4 +1,7 @@
-"""Forecasts on their way to the broker. Each stays on disk until the broker has accepted it."""
+"""Forecasts and warnings on their way to the broker. Each stays on disk until the broker has accepted it.
+
+A channel is a pollutant, for its forecasts, or a channel of notices such as `areas/o3`, whose "stations" are areas.
+"""
 
 import time
 from collections.abc import Iterator
@@ -8,12 +11,12 @@ from itertools import islice, repeat
 import numpy as np
 
 from aircast.daemon.metrics import Metrics
-from aircast.daemon.payloads import forecast_payloads
+from aircast.daemon.payloads import forecast_payloads, topic_level, warning_payloads
 from aircast.daemon.store import Store
 from aircast.mqtt import Connection
 from aircast.variables import TARGETS
 
-CLEAR = 0  # in place of a batch: remove the retained forecast
+CLEAR = 0  # in place of a batch: remove the retained message
 FIRST_RETRY_S, LONGEST_RETRY_S = 2, 900
 
 
@@ -32,38 +35,43 @@ class Outbox:
 
     def __init__(self, store: Store, prefix: str, metrics: Metrics) -> None:
         self._store, self._db, self._prefix, self._metrics = store, store.db, prefix, metrics
-        self.retained: dict[str, dict[int, int]] = {pollutant: {} for pollutant in TARGETS}  # batch by station
-        for pollutant, station, batch in self._db.execute("SELECT * FROM retained WHERE batch"):
-            self.retained[pollutant][station] = batch
+        self._standing: dict[str, dict[int, int]] = {}
+        for channel, station, batch in self._db.execute("SELECT * FROM retained WHERE batch"):
+            self.standing(channel)[station] = batch
+        self.retained = {pollutant: self.standing(pollutant) for pollutant in TARGETS}  # the forecasts alone
         self.waiting: int = self._db.value("SELECT coalesce(sum(length(stations)), 0) / 4 FROM outbox")
         self.answered: list[_Parcel] = []
         self._retry_at, self._retry_s = float("inf"), FIRST_RETRY_S
         self._connection: Connection | None = None
         self._rewind()
 
-    def put(self, pollutant: str, batch: int, stations: np.ndarray) -> None:
-        """Queue these stations' forecasts, or CLEAR, as their retained messages."""
-        retained, members = self.retained[pollutant], stations.tolist()
+    def standing(self, channel: str) -> dict[int, int]:
+        """The batch of each station's retained message."""
+        return self._standing.setdefault(channel, {})
+
+    def put(self, channel: str, batch: int, stations: np.ndarray) -> None:
+        """Queue these stations' part of a batch, or CLEAR, as their retained messages."""
+        retained, members = self.standing(channel), stations.tolist()
         if batch == CLEAR:
             for station in members:
                 del retained[station]
         else:
             retained.update(dict.fromkeys(members, batch))
-        rows = zip(repeat(pollutant), members, repeat(batch))
+        rows = zip(repeat(channel), members, repeat(batch))
         self._db.executemany("REPLACE INTO retained VALUES (?, ?, ?)", rows)
-        self._queue(pollutant, batch, members)
+        self._queue(channel, batch, members)
 
     def restore(self) -> None:
-        """Queue every current forecast again, for a broker that has lost them."""
-        queued: set[tuple[int, int]] = set()
-        for batch, stations in self._db.execute("SELECT batch, stations FROM outbox"):
-            queued.update(zip(np.frombuffer(stations, "<i4").tolist(), repeat(batch)))
-        for pollutant, retained in self.retained.items():
+        """Queue every current message again, for a broker that has lost them."""
+        for channel, retained in self._standing.items():
+            queued: set[tuple[int, int]] = set()
+            for _, _, batch, stations in self._db.execute("SELECT * FROM outbox WHERE pollutant = ?", (channel,)):
+                queued.update(zip(np.frombuffer(stations, "<i4").tolist(), repeat(batch)))
             batches: dict[int, list[int]] = {}
             for station, batch in retained.items() - queued:
                 batches.setdefault(batch, []).append(station)
             for batch, members in batches.items():
-                self._queue(pollutant, batch, members)
+                self._queue(channel, batch, members)
 
     def settle(self) -> None:
         """Strike off what the broker accepted. What it refused stays, to be tried again without holding up the rest."""
@@ -108,8 +116,8 @@ class Outbox:
         if parcel.answered == parcel.size:
             self.answered.append(parcel)
 
-    def _queue(self, pollutant: str, batch: int, stations: list[int]) -> None:
-        fields = (pollutant, batch, np.array(stations, "<i4").tobytes())
+    def _queue(self, channel: str, batch: int, stations: list[int]) -> None:
+        fields = (channel, batch, np.array(stations, "<i4").tobytes())
         self._db.execute("INSERT INTO outbox (pollutant, batch, stations) VALUES (?, ?, ?)", fields)
         self.waiting += len(stations)
 
@@ -121,17 +129,28 @@ class Outbox:
     def _open_next(self) -> bool:
         row = self._db.execute("SELECT * FROM outbox WHERE id > ? ORDER BY id LIMIT 1", (self._opened,)).fetchone()
         if row:
-            self._opened, pollutant, batch, stations = row
-            self._messages = self._unpack(self._opened, pollutant, batch, np.frombuffer(stations, "<i4"))
+            self._opened, channel, batch, stations = row
+            self._messages = self._unpack(self._opened, channel, batch, np.frombuffer(stations, "<i4"))
         return bool(row)
 
     def _unpack(
-        self, number: int, pollutant: str, batch: int, stations: np.ndarray
+        self, number: int, channel: str, batch: int, stations: np.ndarray
     ) -> Iterator[tuple[str, bytes, bool, tuple[_Parcel, int]]]:
-        names, retained, parcel = self._store.roster.names, self.retained[pollutant], _Parcel(number, len(stations))
-        clear = batch == CLEAR
-        payloads = repeat(b"") if clear else forecast_payloads(self._store.forecasts.get(batch), stations, names)
+        store, retained, parcel = self._store, self.standing(channel), _Parcel(number, len(stations))
+        kind, _, pollutant = channel.rpartition("/")
+        names = levels = store.roster.names
+        if kind == "areas":
+            names = store.outlook.areas()
+            levels = list(map(topic_level, names))
+        payloads: Iterator[bytes] = repeat(b"")
+        if batch != CLEAR and kind:
+            payloads = warning_payloads(store.outlook.notices(batch), stations, names)
+        elif batch != CLEAR:
+            payloads = forecast_payloads(
+                store.forecasts.get(batch), store.outlook.daily(channel, batch), stations, names
+            )
+        branch = f"{self._prefix}/warnings/{kind}" if kind else f"{self._prefix}/forecasts"
         for station, payload in zip(stations.tolist(), payloads, strict=False):
             # A retry can come after its successor, and must not take the successor's place.
             current = retained.get(station, CLEAR) == batch
-            yield f"{self._prefix}/forecasts/{names[station]}/{pollutant}", payload, current, (parcel, station)
+            yield f"{branch}/{levels[station]}/{pollutant}", payload, current, (parcel, station)

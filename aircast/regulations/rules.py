@@ -1,6 +1,7 @@
 """The rule sets: which statistics, index and thresholds go together. docs/warnings.md says which are verified."""
 
 from collections.abc import Mapping
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
@@ -25,7 +26,10 @@ class Threshold(NamedTuple):
         return figures > self.edge
 
 
-class Rules(NamedTuple):
+@dataclass(frozen=True)
+class Rules:
+    """Stored figures are laid out by these, so a revised rule set needs a new name."""
+
     name: str
     statistics: Mapping[str, tuple[Statistic, ...]]  # by pollutant
     index: Index

@@ -30,3 +30,4 @@ class Store:
         self.held = held.HeldTable(self.db)
         self.scores = scores.ScoreTable(self.db)
         self.forecasts = forecasts.ForecastTable(self.db)
+        self.outlook = outlook.OutlookTable(self.db)

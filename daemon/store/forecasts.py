@@ -27,12 +27,12 @@ SCHEMA = (
     )""",
     """CREATE TABLE outbox (
         id INTEGER PRIMARY KEY AUTOINCREMENT,
-        pollutant TEXT NOT NULL,
-        batch INTEGER NOT NULL,  -- 0 clears the retained forecasts
+        pollutant TEXT NOT NULL,  -- or a channel of notices, with its own batches and subjects: see outlook.py
+        batch INTEGER NOT NULL,  -- 0 clears the retained messages
         stations BLOB NOT NULL  -- int32, those that the broker has yet to accept
     )""",
-    """CREATE TABLE retained (  -- the batch that holds each station's current forecast, or 0
-        pollutant TEXT NOT NULL,
+    """CREATE TABLE retained (  -- the batch that holds each station's current message, or 0
+        pollutant TEXT NOT NULL,  -- or a channel, as in the outbox
         station INTEGER NOT NULL,
         batch INTEGER NOT NULL,
         PRIMARY KEY (pollutant, station)
@@ -114,7 +114,8 @@ class ForecastTable:
         self._db.execute(
             """DELETE FROM series WHERE batch IN (
                 SELECT batch FROM series CROSS JOIN batches ON id = batch WHERE origin < ?
-                EXCEPT SELECT batch FROM outbox EXCEPT SELECT batch FROM retained)""",
+                EXCEPT SELECT batch FROM outbox WHERE pollutant NOT LIKE '%/%'
+                EXCEPT SELECT batch FROM retained WHERE pollutant NOT LIKE '%/%')""",
             (before,),
         )
 

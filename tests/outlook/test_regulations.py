@@ -1,0 +1,168 @@
+"""Local days, daily statistics, indices and thresholds."""
+
+from datetime import date, datetime, timezone
+
+import numpy as np
+import pytest
+
+from aircast.errors import InputError
+from aircast.regulations import RULES, Calendar
+from aircast.regulations.statistics import MARGIN_H, SPAN_H
+from aircast.settings import load_settings
+from aircast.units import conversion
+
+ppb = conversion("o3", "ppb")
+
+
+def sub_index(rules, pollutant, **figures):
+    return RULES[rules].index.sub_index(pollutant, figures).tolist()
+
+
+def day_of(text):
+    return (date.fromisoformat(text) - date(1970, 1, 1)).days
+
+
+@pytest.mark.parametrize(
+    ("zone", "day", "start"),
+    [
+        ("Europe/Berlin", "2026-03-29", "2026-03-28 23"),  # clocks go forward
+        ("Europe/Berlin", "2026-07-01", "2026-06-30 23"),
+        ("Europe/Berlin", "2026-10-25", "2026-10-24 23"),  # and back
+        ("America/Los_Angeles", "2026-03-08", "2026-03-08 08"),
+        ("America/Los_Angeles", "2026-11-01", "2026-11-01 08"),
+        ("Australia/Sydney", "2026-01-01", "2025-12-31 14"),
+        ("Europe/Dublin", "2026-07-01", "2026-07-01 00"),
+        ("Asia/Kolkata", "2026-07-01", "2026-06-30 18"),
+        ("+05:45", "2026-07-01", "2026-06-30 18"),
+        ("America/St_Johns", "2026-07-01", "2026-07-01 03"),
+        ("UTC-3:30", "2026-07-01", "2026-07-01 03"),
+        ("UTC+8", "2026-07-01", "2026-06-30 16"),
+        ("Pacific/Kiritimati", "2026-07-01", "2026-06-30 10"),
+        ("-12:00", "2026-07-01", "2026-07-01 12"),
+    ],
+)
+def test_a_day_is_24_hours_of_standard_time(zone, day, start):
+    calendar, day = Calendar(zone), day_of(day)
+    first = calendar.start(day)
+    assert f"{datetime.fromtimestamp(first * 3600, timezone.utc):%Y-%m-%d %H}" == start
+    assert [calendar.day(first + hours) - day for hours in (-1, 0, 23, 24)] == [-1, 0, 0, 1]
+    assert calendar.today(first - 1) == day
+
+
+@pytest.mark.parametrize(("rules", "first", "last"), [("eu", -7, 16), ("us", 7, 23), ("china", 0, 16)])
+def test_the_first_and_last_8_hour_windows(rules, first, last):
+    statistic, hours = RULES[rules].statistic("o3", "max_8h"), np.arange(SPAN_H) - float(MARGIN_H)
+    assert statistic.of(hours) == last + 3.5
+    assert statistic.of(-hours) == -(first + 3.5)
+
+
+@pytest.mark.parametrize(("rules", "needed"), [("eu", 18), ("us", 18), ("china", 20)])
+def test_a_daily_mean_needs_enough_hours(rules, needed):
+    span = np.full((SPAN_H, 2), np.nan)
+    span[MARGIN_H : MARGIN_H + needed, 0] = span[MARGIN_H : MARGIN_H + needed - 1, 1] = 12
+    np.testing.assert_equal(RULES[rules].statistic("pm25", "mean").of(span), [12, np.nan])
+
+
+@pytest.mark.parametrize(
+    ("rules", "starts", "needed"), [("eu", (-7, 17), 18), ("us", (7, 24), 13), ("china", (0, 17), 14)]
+)
+def test_the_8_hour_maximum_agrees_with_a_plain_loop(rules, starts, needed):
+    random = np.random.default_rng(0)
+    series = np.where(random.random((1, 24 * 200)) < 0.15, np.nan, random.uniform(0, 200, (1, 24 * 200)))
+    expected = []
+    for day in range(1, 199):
+        windows = [series[0, 24 * day + start :][:8] for start in range(*starts)]
+        means = [np.nanmean(window) for window in windows if np.isfinite(window).sum() >= 6]
+        expected.append(max(means) if len(means) >= needed else np.nan)
+    assert 10 < np.isnan(expected).sum() < 150
+    found = RULES[rules].statistic("o3", "max_8h").by_day(series, 0, Calendar("UTC"), range(1, 199))
+    np.testing.assert_allclose(found[0], expected)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_every_edge_of_the_us_index(dtype):
+    edges = [0, 50, 51, 100, 101, 150, 151, 200, 201, 300, 301, 500]
+    pm25 = np.array([0, 9, 9.1, 35.4, 35.5, 55.4, 55.5, 125.4, 125.5, 225.4, 225.5, 325.4], dtype)
+    assert sub_index("us", "pm25", mean=pm25) == sub_index("us", "pm25", mean=pm25 + 0.09) == edges
+    assert RULES["us"].index.category(edges).tolist() == np.repeat(range(6), 2).tolist()
+    for statistic, steps, expected in (
+        ("max_8h", [0, 54, 55, 70, 71, 85, 86, 105, 106, 200], edges[:10]),
+        ("max_1h", [125, 164, 165, 204, 205, 404, 405, 604], edges[4:]),
+    ):
+        steps = np.array(steps, dtype)
+        for o3 in (ppb(steps), ppb(steps).round(1), ppb(steps + 0.875)):
+            assert sub_index("us", "o3", **{statistic: o3}) == expected
+
+
+def test_the_us_index_examples_and_what_lies_outside_its_table():
+    assert sub_index("us", "pm25", mean=[35.9, 400, -3, np.nan]) == [102, 649, 0, -1]
+    assert sub_index("us", "o3", max_8h=ppb(np.array([78.53333, 250]))) == [126, 300]
+    # The EPA's worked example has 148 for 162 ppb, but its formula gives 147.49.
+    assert sub_index("us", "o3", max_1h=ppb(np.array([162, 10, 124]))) == [147, -1, -1]
+    assert sub_index("us", "o3", max_8h=ppb(np.array([78, 78])), max_1h=ppb(np.array([162, 10]))) == [147, 126]
+    assert RULES["us"].index.category([-1, 649]).tolist() == [-1, 5]
+
+
+def test_every_edge_of_the_chinese_index():
+    pm25, o3 = np.array([35, 60, 115, 150, 250, 350, 500]), np.array([100, 160, 215, 265, 800])
+    assert sub_index("china", "pm25", mean=pm25) == [50, 100, 150, 200, 300, 400, 500]
+    assert sub_index("china", "pm25", mean=pm25 + 1) == [52, 101, 152, 201, 301, 401, 500]
+    assert sub_index("china", "o3", max_8h=o3) == [50, 100, 150, 200, 300]
+    assert sub_index("china", "o3", max_8h=o3 + 1) == [51, 101, 151, 201, 300]
+    assert sub_index("china", "pm25", mean=[0, 48, 75, 60.5, 35.5, 5000]) == [1, 76, 114, 100, 52, 500]
+    assert sub_index("china", "o3", max_8h=130, max_1h=900) == 75
+    categories = RULES["china"].index.category([50, 51, 100, 101, 150, 151, 200, 201, 300, 301])
+    assert categories.tolist() == [0, 1, 1, 2, 2, 3, 3, 4, 4, 5]
+
+
+@pytest.mark.parametrize(("pollutant", "edges"), [("pm25", [5, 15, 50, 90, 140]), ("o3", [60, 100, 120, 160, 180])])
+def test_every_edge_of_the_european_index(pollutant, edges):
+    assert sub_index("eu", pollutant, max_1h=edges) == [1, 2, 3, 4, 5]
+    assert sub_index("eu", pollutant, max_1h=np.add(edges, 0.1)) == [2, 3, 4, 5, 6]
+    assert RULES["eu"].index.category(range(1, 7)).tolist() == list(range(6))
+
+
+@pytest.mark.parametrize(
+    ("rules", "pollutant", "name", "top"),
+    [
+        *[("us", pollutant, f"aqi-{top + 1}", top) for pollutant in ("pm25", "o3") for top in (100, 150, 200)],
+        ("china", "pm25", "grade-2", 100),
+        ("china", "pm25", "heavy", 200),
+        ("china", "o3", "grade-2", 100),
+    ],
+)
+def test_a_threshold_is_passed_where_its_index_says_so(rules, pollutant, name, top):
+    (threshold,) = [each for each in RULES[rules].thresholds if (each.pollutant, each.name) == (pollutant, name)]
+    figures = np.arange(30_000) / 100
+    indices = np.array(sub_index(rules, pollutant, **{threshold.statistic: figures}))
+    assert (threshold.passed(figures) == (indices > top)).all()
+    assert not threshold.passed(threshold.limit)
+
+
+OWN = '[[thresholds]]\nname = "{}"\npollutant = "o3"\nstatistic = "{}"\nabove = 150\n'
+EU = 'zone = "UTC"\nrules = "eu"\n'
+
+
+def test_own_thresholds_join_or_replace_the_legal_ones(tmp_path):
+    (tmp_path / "a.toml").write_text(EU + OWN.format("schools", "max_8h") + OWN.format("information", "max_1h"))
+    limits = [(each.name, each.limit) for each in load_settings(tmp_path / "a.toml").policy.thresholds("o3")]
+    assert limits == [("target", 120), ("information", 150), ("schools", 150), ("alert", 240)]
+
+
+@pytest.mark.parametrize(
+    ("text", "complaint"),
+    [
+        ('zone = "Berlin"', "`zone`.*not a time zone"),
+        ('zone = "Europe"', "`zone`.*not a time zone"),
+        ('zone = ""', "`zone`.*not a time zone"),
+        ('zone = "UTC"\nrules = "uk"', "`rules`"),
+        (OWN.format("a", "max_1h"), "need `zone` and `rules`"),
+        (EU + OWN.format("a", "mean"), "o3 has only max_8h and max_1h"),
+        (EU + 2 * OWN.format("a", "max_1h"), "two of o3 are named"),
+        (EU + "[warnings]\nraise_at = 0.2\nclear_below = 0.4", "must not be above"),
+    ],
+)
+def test_wrong_settings_are_named(tmp_path, text, complaint):
+    (tmp_path / "a.toml").write_text(text)
+    with pytest.raises(InputError, match=complaint):
+        load_settings(tmp_path / "a.toml")
