@@ -128,7 +128,7 @@ def _families(
     labels = ["pollutant", label, "lead"]
     gauges = {key: GaugeMetricFamily(f"{prefix}_{name}", text, labels=labels) for key, (name, text) in _GAUGES.items()}
     skills = GaugeMetricFamily(f"{prefix}_skill_ratio", "1 - RMSE / a baseline's RMSE", labels=[*labels, "baseline"])
-    series = [(gauge, key, []) for key, gauge in gauges.items()]
+    series: list[tuple[GaugeMetricFamily, str, list[str]]] = [(gauge, key, []) for key, gauge in gauges.items()]
     series += [(skills, f"{baseline}_skill", [baseline]) for baseline in skill.BASELINES]
     for names, each in sums.items():
         figures = skill.figures(each)

@@ -1,8 +1,7 @@
 """The forecasts' errors, summed by station, fixed lead and UTC day, and the observations that went into them."""
 
-import json
-
 import numpy as np
+import orjson
 
 from aircast.daemon.store.database import Database
 from aircast.daemon.store.forecasts import HEAD
@@ -128,7 +127,7 @@ class ScoreTable:
         query = "SELECT leads, heads, record FROM batches WHERE origin = ? AND pollutant = ? ORDER BY id"
         for slot, lead in enumerate(FIXED_LEADS):
             for listed, heads, record in self._db.execute(query, (hour - lead, pollutant)):
-                who, leads = np.frombuffer(heads, HEAD)["station"], json.loads(listed)
+                who, leads = np.frombuffer(heads, HEAD)["station"], orjson.loads(listed)
                 if lead in leads:
                     record = np.frombuffer(record, "<f4").reshape(len(who), len(leads), -1)
                     result[:, slot, who] = record[:, leads.index(lead), : RAW_RUN + 1].T
