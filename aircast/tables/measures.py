@@ -5,6 +5,7 @@ from contextlib import suppress
 from itertools import chain
 
 import numpy as np
+import pyarrow as pa
 
 from aircast import quality
 from aircast.tables.flags import FlagNames, read_flags
@@ -26,6 +27,8 @@ class Measures:
     def __init__(self, sheet: Sheet, series: list[Series], layout: Layout, names: FlagNames, report: Report) -> None:
         self._sheet, self._layout, self._names, self._report = sheet, layout, names, report
         self._numbers = read_numbers(sheet, list(dict.fromkeys(each.column for each in series)), layout)
+        for column in [column for column, numbers in self._numbers.items() if not numbers.texts]:
+            sheet.columns[column] = pa.chunked_array([pa.nulls(len(sheet))])  # frees it; no message will quote it
         flag_columns = dict.fromkeys(column for each in series for column in each.flag_columns)
         self._flags = {column: read_flags(sheet, column, layout.good_flags, names) for column in flag_columns}
         self._units = {

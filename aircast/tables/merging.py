@@ -38,6 +38,9 @@ class Merger:
             ]
             if not holders:
                 continue
+            if len(holders) == 1 and isinstance(holders[0][1], slice) and len(holders[0][0].source) == len(self.keys):
+                yield variable, holders[0][0].values.pop(variable), holders[0][0].flags.get(variable)
+                continue
             values = np.full(len(self.keys), np.nan)
             flags = np.zeros(len(self.keys), np.uint16) if any(variable in each.flags for each, _ in holders) else None
             parts = [(rows, block.values.pop(variable), block.flags.pop(variable, 0)) for block, rows in holders]

@@ -35,15 +35,15 @@ class _Notation(NamedTuple):
 
 def _floats(cells: pa.ChunkedArray | pa.Array) -> np.ndarray:
     """NaN for nulls and infinities."""
-    array = cells.cast(pa.float64(), safe=False)
-    array = array.combine_chunks() if isinstance(array, pa.ChunkedArray) else array
-    if not len(array):
-        return np.empty(0)
-    values = np.frombuffer(array.buffers()[1], np.float64, len(array), array.offset * 8)
-    good = np.isfinite(values)
-    if array.null_count:
-        good &= numbers_of(array.is_valid().cast(pa.uint8())).view(bool)
-    return values if good.all() else np.where(good, values, np.nan)
+    values, first = np.empty(len(cells)), 0
+    for chunk in cells.chunks if isinstance(cells, pa.ChunkedArray) else [cells]:
+        if not len(chunk):
+            continue
+        chunk, piece = chunk.cast(pa.float64(), safe=False), values[first : first + len(chunk)]
+        piece[:] = np.frombuffer(chunk.buffers()[1], np.float64, len(chunk), chunk.offset * 8)
+        piece[np.isinf(piece) | numbers_of(chunk.is_null().cast(pa.uint8())).view(bool)] = np.nan
+        first += len(chunk)
+    return values
 
 
 def _plain(cells: pa.ChunkedArray) -> np.ndarray | None:

@@ -15,7 +15,7 @@ import pyarrow.parquet
 from aircast.errors import InputError
 from aircast.tables.cells import unguard
 from aircast.tables.layout import Layout, Note
-from aircast.tables.text import Score, Source, Text, check_size, count_lines, kind_of, open_texts, quoted
+from aircast.tables.text import Score, Source, Text, check_size, kind_of, open_texts, quoted
 
 LARGEST_UNPACKED = 8 << 30  # bytes in a Parquet file's columns
 
@@ -122,11 +122,14 @@ def _regular(text: Text) -> tuple[list[pa.ChunkedArray], np.ndarray] | None:
     """The quick way, for a body in which every line is one full row."""
     data, names = text.data, [str(index) for index in range(len(text.headings))]
     has_quotes = data.find(b'"', text.start) >= 0
-    if text.delimiter == " " or (has_quotes and f'{text.delimiter} "'.encode() in data):
+    if text.start == len(data) or text.delimiter == " " or (has_quotes and f'{text.delimiter} "'.encode() in data):
         return None
+    # A copy that Arrow owns: its threads may let go of it late, and releasing Python's bytes during exit aborts.
+    body = pa.allocate_buffer(len(data) - text.start)
+    memoryview(body).cast("B")[:] = memoryview(data)[text.start :]
     try:
         table = pyarrow.csv.read_csv(
-            pa.BufferReader(pa.py_buffer(data).slice(text.start)),
+            pa.BufferReader(body),
             pyarrow.csv.ReadOptions(column_names=names, block_size=1 << 22),
             pyarrow.csv.ParseOptions(delimiter=text.delimiter, ignore_empty_lines=False),
             pyarrow.csv.ConvertOptions(
@@ -139,12 +142,14 @@ def _regular(text: Text) -> tuple[list[pa.ChunkedArray], np.ndarray] | None:
     except pa.ArrowInvalid:
         return None
     # A stray quote swallows lines without a word.
-    if has_quotes and text.first_line + len(table) != count_lines(data) + 1 + (data[-1] not in b"\r\n"):
+    if has_quotes and text.first_line + len(table) != text.line_ends + 1 + (data[-1] not in b"\r\n"):
         return None
     return table.columns, np.arange(len(table)) + text.first_line
 
 
 def _ragged(text: Text) -> tuple[list[pa.ChunkedArray], np.ndarray]:
+    if text.line_ends * len(text.headings) > 10_000_000 + 4 * len(text.data):
+        raise text.source.fault(f"most rows are far shorter than the header's {len(text.headings):,} columns")
     rows, lines = text.rows(), [np.empty(0, np.int64)]
     chunks: list[list[pa.Array]] = [[] for _ in text.headings]
     while batch := list(islice(rows, 2000)):

@@ -66,7 +66,7 @@ class Text:
                     yield line, cells if len(cells) == width else self._fitted(cells, line)
                 line = self.first_line + reader.line_num
         except csv.Error as error:
-            raise self.source.fault(f"a quote is not closed where it should be ({error})", line) from None
+            raise self.source.fault(f"a quote is out of place, or a cell is far too long ({error})", line) from None
 
     def _fitted(self, cells: list[str], line: int) -> list[str]:
         """Spreadsheets leave out empty cells at the end of a row, and add them."""
@@ -79,18 +79,18 @@ class Text:
         return (cells + [""] * width)[:width]
 
     @cached_property
+    def line_ends(self) -> int:
+        return self.data.count(b"\n") or self.data.count(b"\r")
+
+    @cached_property
     def _unended_line(self) -> int | None:
-        return None if self.data.endswith((b"\n", b"\r")) else count_lines(self.data) + 1
+        return None if self.data.endswith((b"\n", b"\r")) else self.line_ends + 1
 
 
 def quoted(text: object) -> str:
     """Users' text for a message: short, and without control characters."""
     text = str(text)
     return repr(text if len(text) <= 60 else text[:57] + "...")
-
-
-def count_lines(data: bytes) -> int:
-    return data.count(b"\n") or data.count(b"\r")
 
 
 def trimmed(cells: list[str]) -> list[str]:
@@ -137,7 +137,7 @@ def open_texts(path: Path, layout: Layout, score: Score, wanted: str, note: Note
         raise Source(path).fault(f"found no header with {wanted}. It starts {quoted(first.decode(errors='ignore'))}")
     for source, text in texts.items():
         if text:
-            check_size(source, count_lines(text.data), len(text.headings))
+            check_size(source, text.line_ends, len(text.headings))
         elif bodies[source].strip():
             note(f"{source}: skipped, having no header that is known")
     return [text for text in texts.values() if text]

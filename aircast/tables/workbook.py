@@ -18,6 +18,7 @@ from pathlib import Path
 from aircast.errors import InputError
 
 LARGEST_UNPACKED = 1 << 30  # bytes; a full sheet of 15 columns is about half of it
+MOST_CELLS = 30_000_000  # in the rectangle around all that a sheet holds
 MEMORY_LIMIT = 3 << 30
 TIME_LIMIT_S = 300
 
@@ -60,6 +61,8 @@ def _convert(path: str, only: str | None = None) -> dict[str, str]:
     sheets = {}
     for name in book.sheet_names if only is None else [only]:
         sheet, text = book.get_sheet_by_name(name), io.StringIO()
+        if sheet.height * sheet.width > MOST_CELLS:
+            raise MemoryError
         if sheet.start is not None:
             csv.writer(text, lineterminator="\n").writerows(map(_text, row) for row in sheet.iter_rows())
         sheets[name] = text.getvalue()
