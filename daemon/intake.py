@@ -17,7 +17,7 @@ from aircast.feeds.topics import Route, subscriptions
 from aircast.messages import WHY_HELD, Complain, Reading, Rejected, decode_readings, decode_run, tabulate
 from aircast.records import Run, name_fault
 from aircast.settings import Settings
-from aircast.times import hour_stamp
+from aircast.times import HOUR_S, hour_stamp
 
 if TYPE_CHECKING:
     from aircast.daemon.sources import Sources
@@ -162,13 +162,15 @@ class Intake:
             if newest > self._network.origin:
                 self._flush()
                 self._network.replay_to(newest, backfill)
+                self._heard = dict.fromkeys(reading.station for reading in readings)  # they keep their places
         self._readings += readings
 
     def _take_run(self, run: Run, topic: str, arrival: Arrival) -> None:
         if self._settings.clock == "wall":
             run = run._replace(arrived_at=int(arrival.wall))
         try:
-            if self._store.runs.add(run, self._tally, overwrite=True, delivered=True):
+            added = self._store.runs.add(run, self._tally, overwrite=True, delivered=True)
+            if added and run.issued_at <= (self._network.origin + 1) * HOUR_S:  # a later one is loaded in its turn
                 self._run_stations.add(self._store.roster.ids[run.station])
         except InputError as error:
             self._complain(topic, "wrong_shape", str(error))

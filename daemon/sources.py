@@ -15,9 +15,10 @@ from aircast.daemon.clock import Arrival, Clock, premature
 from aircast.daemon.store import Store
 from aircast.daemon.store.samples import MOST_SAMPLES, Gathering, SampleTable
 from aircast.daemon.unstamped import Vigil
+from aircast.feeds.folds import Trail
 from aircast.feeds.precedence import disagreements, foreign, preferred
 from aircast.feeds.reception import Reception
-from aircast.feeds.samples import INCOMPLETE, Sample, Values, average, unfold
+from aircast.feeds.samples import INCOMPLETE, Sample, Values, average
 from aircast.feeds.topics import Route
 from aircast.messages import WHY_HELD, Complain, Reading, Rejected
 from aircast.settings import Settings
@@ -69,12 +70,18 @@ class Sources:
         live = len(samples) == 1 and not (message.retain or message.dup) and self._vigil.live(arrival)
         feed = self._feeds[route.source]
         timely: list[Sample] = []
+        trails: dict[tuple[str, int], Trail] = {}
         for sample in samples:
             try:
                 self._outlet.admit(sample.station)
                 if sample.fold_s:
-                    self._gather(feed, timely, complain)
-                    timely, sample = [], self._unfold(feed, sample, arrival, live)
+                    if (night := (sample.station, sample.hour)) not in trails:
+                        self._gather(feed, timely, complain)
+                        timely, trail = [], Trail(self._table.around(feed, sample))
+                        trails |= {(sample.station, sample.hour + step): trail for step in (-1, 0, 1)}
+                    if not (placed := trails[night].place(sample, arrival.wall, live)):
+                        raise Rejected("ambiguous_time", "the clocks repeat this local time, and nothing tells which")
+                    sample = placed
                 self._hold_if_early(feed, sample, arrival)
                 timely.append(sample)
             except Rejected as rejection:
@@ -123,11 +130,6 @@ class Sources:
             own = {column: (value, reading.flags.get(column, "")) for column, value in cells if value == value}
             for feed, offer in self._table.offers(reading.hour, reading.station)[1].items():
                 self._compare(reading.hour, reading.station, feed, offer, own)
-
-    def _unfold(self, feed: int, sample: Sample, arrival: Arrival, live: bool) -> Sample:
-        if placed := unfold(sample, self._table.around(feed, sample), arrival.wall, live):
-            return placed
-        raise Rejected("ambiguous_time", "the clocks repeat this local time, and nothing tells which one is meant")
 
     def _hold_if_early(self, feed: int, sample: Sample, arrival: Arrival) -> None:
         if not (reason := too_early(sample, arrival.wall, arrival.floor)):

@@ -128,6 +128,8 @@ def _field_value(text: str) -> str | bool:
 
 
 def counted(records: Any) -> Any:
+    if not records:
+        raise Rejected("empty", "the message holds no records")
     if len(records) > LONGEST_ARRAY:
         raise Rejected("too_large", f"a message holds at most {LONGEST_ARRAY:,} records")
     return records

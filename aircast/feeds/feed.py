@@ -54,7 +54,7 @@ class Feed:
                     samples.append(sample)
             except Rejected as rejection:
                 complain(*rejection.args)
-        if wanted == fruitless and (wanted or not self.source.where):
+        if wanted and wanted == fruitless:
             raise Rejected("no_values", "no variable was found; `fields` says where each one is")
         return samples
 

@@ -1,7 +1,7 @@
 """A station's values over one interval of at most an hour, and how samples become an hour."""
 
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from math import atan2, cos, degrees, fsum, hypot, isnan, nan, radians, sin
 from typing import NamedTuple
 
@@ -13,7 +13,6 @@ COMPLETE = 0.75  # of an hour
 SENTINEL, IMPOSSIBLE, INCOMPLETE, CALM, VARIABLE = "sentinel", "impossible", "incomplete", "calm", "variable"
 OWN_FLAGS = (SENTINEL, IMPOSSIBLE, INCOMPLETE, CALM, VARIABLE)
 SPEED, DIRECTION, RAIN = (COLUMN[name] for name in ("wind_speed", "wind_direction", "precipitation"))
-NEAR_S = 1800  # closer than this, a stamp in the repeated hour belongs with its neighbour in time
 
 Values = dict[int, tuple[float, str]]  # by column: the value in aircast's unit or NaN, and its flag or ""
 
@@ -46,23 +45,6 @@ class Sample(NamedTuple):
 
     def later(self, seconds: float) -> "Sample":
         return self._replace(start=round(self.start + seconds, 3), fold_s=0.0)
-
-
-def unfold(sample: Sample, stored: Sequence[Sample], arrived_at: float, live: bool) -> Sample | None:
-    """Place a sample from the hour that the clocks repeat, given those around it. None if nothing tells."""
-    first, second = sample.later(0), sample.later(sample.fold_s)
-    if second.known_at - arrived_at > NEAR_S:
-        return first
-    previous = max((other.start for other in stored if other.values.keys() & sample.values.keys()), default=0.0)
-    reach = max(NEAR_S, 1.5 * sample.seconds)
-    if 0 < first.start - previous <= reach:
-        return first
-    if live and abs(arrived_at - second.known_at) < NEAR_S:
-        return second
-    for candidate in (first, second):  # a redelivery; compared as text, in which NaN equals itself
-        if any(other.start == candidate.start and str(other.values) == str(sample.values) for other in stored):
-            return candidate
-    return second if 0 < second.start - previous <= reach else None
 
 
 class _Point(NamedTuple):

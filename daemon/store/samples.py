@@ -102,8 +102,8 @@ class SampleTable:
         return [self._sample(gathering.station, *self._stored.decode(packed)) for (packed,) in rows]
 
     def around(self, feed: int, sample: "Sample") -> "list[Sample]":
-        """The station's samples from the hour before this one's to the hour after."""
-        query = f"{_GATHERINGS} WHERE hour IN (?1 - 1, ?1, ?1 + 1) AND station = ?2 AND feed = ?3"
+        """The station's samples within two hours of this one's."""
+        query = f"{_GATHERINGS} WHERE hour IN (?1 - 2, ?1 - 1, ?1, ?1 + 1, ?1 + 2) AND station = ?2 AND feed = ?3"
         rows = self._db.execute(query, (sample.hour, sample.station, feed)).fetchall()
         return [each for row in rows for each in self.samples(Gathering(*row))]
 

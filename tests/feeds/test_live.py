@@ -4,6 +4,7 @@ import subprocess
 
 from tests.feeds.rig import HOURLY, TEN_MINUTES, iso
 from tests.harness import AIRCAST, HOUR, reading, until
+from tests.test_clock import faketime as faketime
 
 START = HOUR * 3600
 OVERLAPPING = '[[source]]\ntopic = "+/a"\nstation = "wrong"\n'
@@ -48,11 +49,17 @@ def test_sources_give_forecasts_across_a_kill_while_listen_looks_on(broker, clie
     assert stored.pm25_flag["stuck"] == "qc-stuck"
 
 
-def test_no_stamp_is_taken_as_now_only_if_it_is_live(client, launch):
-    topic = "airgradient/readings/a"
+def test_no_stamp_is_taken_as_now_only_if_it_is_live(client, launch, faketime):
+    topic, (environment, set_clock) = "airgradient/readings/a", faketime
     client.send(topic, {"pm02": 1}, retain=True)
-    daemon = launch(clock="wall", settings='[[source]]\npreset = "airgradient"')
+    set_clock(HOUR + 50_000, 5)
+    daemon = launch(clock="wall", settings='[[source]]\npreset = "airgradient"', env=environment)
     client.send(topic, {"pm02": 2})
     daemon.received(2)
-    assert daemon.metric("aircast_rejected_total", reason="retained") == 1
-    assert daemon.metric("aircast_rejected_total") == 1
+    assert daemon.metric("aircast_rejected_total", reason="retained") == daemon.metric("aircast_rejected_total") == 1
+    daemon.stop()
+    for _ in range(30):
+        client.send(topic, {"pm02": 3})
+    set_clock(HOUR + 50_002, 5)
+    daemon.start().received(30)
+    assert daemon.metric("aircast_rejected_total", reason="backlog") == 30
