@@ -57,6 +57,7 @@ class Site(NamedTuple):
     latitude: float
     longitude: float
     area: str = ""  # the town or region that it stands for
+    shard: str = ""  # the daemon that serves it, where there are several
 
 
 def name_fault(name: str) -> str | None:

@@ -41,6 +41,7 @@ class Settings(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     model: list[Path] = []
     runtime: Literal["auto", "tensorrt", "cuda", "cpu"] = "auto"
     stations: Path | None = None
+    shard: Annotated[str, Meta(min_length=1)] | None = None
     clock: Literal["wall", "feed"] = "wall"
     max_stations: Annotated[int, Meta(ge=0, le=1_000_000)] = 30_000
     idle_station_days: Annotated[int, Meta(ge=1)] = 30
@@ -72,6 +73,8 @@ class Settings(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
             raise ValueError("`password` and `password_file` need `username`")
         if self.password and self.password_file:
             raise ValueError("set `password` or `password_file`, not both")
+        if self.shard and not self.stations:
+            raise ValueError("`shard` needs `stations`, a file with a column `shard`")
         check_reachable(self.prefix, self.source)
         _ = self.policy  # raises for a wrong key
 

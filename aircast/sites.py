@@ -20,6 +20,7 @@ _HEADINGS = {
     "latitude": ["latitude", "lat", "breite", "breitengrad", "latitud", "纬度"],
     "longitude": ["longitude", "lon", "long", "lng", "länge", "längengrad", "longitud", "经度"],
     "area": ["area"],
+    "shard": ["shard"],
 }
 _WANTED = "station, latitude and longitude"
 _LIMITS = {"latitude": (-90, 90), "longitude": (-180, 360)}
@@ -117,7 +118,8 @@ def _site(source: Source, line: int, row: dict[str, str]) -> Site:
             raise source.fault(f"the {role} {degrees[role]:g} is impossible; {hint}", line)
     if latitude == longitude == 0:  # open sea, and what databases write for "unknown"
         latitude = longitude = math.nan
-    return Site(latitude, round(longitude - 360, 10) if longitude > 180 else longitude, row.get("area", ""))
+    longitude = round(longitude - 360, 10) if longitude > 180 else longitude
+    return Site(latitude, longitude, row.get("area", ""), row.get("shard", ""))
 
 
 def _degrees(cell: str, hemispheres: str) -> float | None:

@@ -10,6 +10,7 @@ from paho.mqtt.client import MQTTMessage
 from aircast.daemon.clock import Arrival, Clock, premature
 from aircast.daemon.metrics import Metrics
 from aircast.daemon.network import Network
+from aircast.daemon.shards import Shard
 from aircast.daemon.store import Store
 from aircast.daemon.store.merging import Tally
 from aircast.errors import InputError
@@ -22,6 +23,8 @@ from aircast.times import HOUR_S, hour_stamp
 if TYPE_CHECKING:
     from aircast.daemon.sources import Sources
 
+_ELSEWHERE = "elsewhere"  # a source's wildcard brings a shard the others' stations too, which is nobody's fault
+
 
 def topic_filters(settings: Settings) -> list[str]:
     return subscriptions(settings.prefix, settings.source)
@@ -31,9 +34,15 @@ class Intake:
     """Every method belongs in a transaction."""
 
     def __init__(
-        self, store: Store, network: Network, configured: Collection[str], settings: Settings, metrics: Metrics
+        self,
+        store: Store,
+        network: Network,
+        configured: Collection[str],
+        settings: Settings,
+        metrics: Metrics,
+        shard: Shard | None = None,
     ) -> None:
-        self._store, self._network, self._configured = store, network, configured
+        self._store, self._network, self._configured, self._shard = store, network, configured, shard
         self._settings, self._metrics = settings, metrics
         self._readings: list[Reading] = []
         self._run_stations: set[int] = set()
@@ -123,11 +132,16 @@ class Intake:
         return None
 
     def _complain(self, topic: str, reason: str, detail: str) -> None:
-        self._metrics.reject(reason, topic, detail)
+        if reason != _ELSEWHERE:
+            self._metrics.reject(reason, topic, detail)
 
     def _admit(self, station: str) -> None:
         self._count_places()
-        if station not in self._placed and station not in self._configured:
+        if self._shard:
+            if station not in self._configured and station not in self._shard.guests:
+                reason = _ELSEWHERE if station in self._shard.elsewhere else "bad_station"
+                raise Rejected(reason, f"{station!r:.60} is not in the stations file, so no shard serves it")
+        elif station not in self._placed and station not in self._configured:
             if fault := name_fault(station):
                 raise Rejected("bad_station", f"the station's name {fault}")
             if len(self._placed) >= self._settings.max_stations:
@@ -140,6 +154,7 @@ class Intake:
         if self._placed_for != self._network.origin:
             roster, self._placed_for = self._store.roster, self._network.origin
             recent = roster.standing["heard_hour"] >= self._placed_for - 24 * self._settings.idle_station_days
+            recent &= ~roster.standing["guest"]
             placed = {roster.names[station] for station in np.flatnonzero(recent).tolist()}
             self._placed = placed.union(self._heard).difference(self._configured)
 

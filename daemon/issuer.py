@@ -175,7 +175,7 @@ class Issuer:
     def _review(self, stations: np.ndarray) -> None:
         history, origin = self._history, self._history.first
         alive = history.forecastable(self._pollutant, stations, origin, self._settings.silence_hours)
-        self._plan["alive"][stations] = alive & ~self._store.roster.standing["retired"][stations]
+        self._plan["alive"][stations] = alive & self._store.roster.served(stations)
         self._plan["reported"][stations] = history.reported(self._pollutant, stations, origin, 1)[:, 0]
 
     def _spoil(self, stations: np.ndarray) -> None:

@@ -11,7 +11,6 @@ from typing import Any
 
 import orjson
 
-from aircast.daemon.intake import topic_filters
 from aircast.daemon.metrics import Metrics
 from aircast.daemon.store.database import Database
 from aircast.mqtt import ANSWER_S, Connection, Credentials, Session
@@ -24,17 +23,19 @@ OFFLINE = b'{"state":"offline"}'
 
 
 class Link:
-    def __init__(self, settings: Settings, credentials: Credentials, db: Database, metrics: Metrics) -> None:
+    def __init__(
+        self, settings: Settings, credentials: Credentials, filters: list[str], db: Database, metrics: Metrics
+    ) -> None:
         self._db, self._metrics = db, metrics
         self.connection: Connection | None = None
         self.session_lost = False  # for the caller to reset, once it has acted on it
         self.changed_at = time.monotonic()  # when the connection was last made, or the daemon started
         self._status_topic = ""
-        self.configure(settings, credentials)
+        self.configure(settings, credentials, filters)
 
-    def configure(self, settings: Settings, credentials: Credentials) -> None:
+    def configure(self, settings: Settings, credentials: Credentials, filters: list[str]) -> None:
         """Use these from the next connection on, and end the present one."""
-        db, filters = self._db, topic_filters(settings)
+        db = self._db
         with db.transaction():
             client_id = db.recall("client_id") or f"aircast-{uuid.uuid4().hex[:12]}"
             db.remember("client_id", client_id)

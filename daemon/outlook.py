@@ -114,7 +114,11 @@ class Desk:
         self._grow()
         origin, standing = self._history.first, self._store.roster.standing[: len(self._areas)]
         placed = self._configured | (standing["heard_hour"] >= origin - 24 * self._settings.idle_station_days)
-        watched = placed & ~standing["retired"] & (self._history.first_hour[:, COLUMN[self._pollutant]] <= origin)
+        watched = (
+            placed
+            & self._store.roster.served(slice(len(standing)))
+            & (self._history.first_hour[:, COLUMN[self._pollutant]] <= origin)
+        )
         watched |= alive
         self._withdraw("stations", watched)
         self._percent[~watched] = 0

@@ -47,7 +47,7 @@ class Service:
         with sole_owner(settings.state_dir), closing(self._schedule):
             self._schedule.set(settings.deadline_minutes)
             self._store = Store(settings.state_dir)
-            self._link = Link(settings, setup.credentials, self._store.db, self._metrics)
+            self._link = Link(settings, setup.credentials, setup.filters, self._store.db, self._metrics)
             self._worker = Worker(setup, self._store, self._metrics)
             self._store.db.execute("PRAGMA busy_timeout = 100")  # keep serving the broker while an import writes
             serve_http(settings.http_address, self._metrics.registry, self._problems)
@@ -136,7 +136,7 @@ class Service:
                     raise InputError(f"`{key}` changes only with a restart")
             for bundle in setup.bundles:
                 cpu_runtime(bundle)
-            self._link.configure(setup.settings, setup.credentials)
+            self._link.configure(setup.settings, setup.credentials, setup.filters)
         except (InputError, OSError, sqlite3.Error) as error:
             log.error("the reload failed, and the old settings stay: %s", error)
             self._metrics.reload_ok.set(0)

@@ -19,7 +19,7 @@ STEP_H = 24  # the most new or reopened hours in one update
 MOST_EXPORTED_STATIONS = 100
 STATION_LEADS = (1, 24)
 _GAUGES = {
-    "hours": ("hours", "Observed hours that were scored"),
+    "hours": ("observations", "Hourly observations that were scored"),
     "bias": ("bias_ugm3", "Mean of forecast less observed"),
     "rmse": ("rmse_ugm3", "Root of the mean squared error"),
     "cover": ("cover_ratio", "Share of observations between q10 and q90"),
@@ -94,7 +94,7 @@ class Verifier:
 
     def _export(self) -> None:
         roster, scores = self._store.roster, self._scores
-        serving = np.flatnonzero(~roster.standing["retired"])
+        serving = np.flatnonzero(roster.served())
         stations = serving if len(serving) <= MOST_EXPORTED_STATIONS else serving[:0]
         self._gauges.network = {
             (pollutant, period): scores.network(pollutant, period == "recent")

@@ -6,13 +6,14 @@ from dataclasses import dataclass
 
 from aircast.daemon import promotions
 from aircast.daemon.clock import Clock
-from aircast.daemon.intake import Intake
+from aircast.daemon.intake import Intake, topic_filters
 from aircast.daemon.issuer import QUIET_S
 from aircast.daemon.link import Link
 from aircast.daemon.metrics import Metrics
 from aircast.daemon.network import Network
 from aircast.daemon.outbox import Outbox
 from aircast.daemon.runtimes import Runtimes, load_bundles
+from aircast.daemon.shards import Shard
 from aircast.daemon.store import Store
 from aircast.daemon.verification import Verifier
 from aircast.errors import InputError
@@ -33,13 +34,27 @@ class Setup:
 
     settings: Settings
     credentials: Credentials
-    sites: dict[str, Site]
+    sites: dict[str, Site]  # of a shard: its own and its guests'
     bundles: list[Bundle]
+    shard: Shard | None
 
     @classmethod
     def read(cls, settings: Settings) -> "Setup":
         sites = read_sites(settings.stations) if settings.stations else {}
-        return cls(settings, Credentials.of(settings), sites, load_bundles(settings.model))
+        bundles = load_bundles(settings.model)
+        if shard := Shard.of(settings, sites, bundles) if settings.shard else None:
+            sites = {name: site for name, site in sites.items() if name not in shard.elsewhere}
+        return cls(settings, Credentials.of(settings), sites, bundles, shard)
+
+    @property
+    def served(self) -> dict[str, Site]:
+        """The configured stations that this daemon answers for."""
+        return {name: site for name, site in self.sites.items() if not self.shard or name in self.shard.own}
+
+    @property
+    def filters(self) -> list[str]:
+        filters = topic_filters(self.settings)
+        return self.shard.narrow(filters, self.settings.prefix) if self.shard else filters
 
 
 class Worker:
@@ -95,13 +110,15 @@ class Worker:
     def _load(self) -> None:
         """Build what is in memory from the store."""
         store, settings, sites, metrics = self._store, self.setup.settings, self.setup.sites, self._metrics
+        shard = self.setup.shard
         store.roster.load()
+        store.roster.claim(shard.own if shard else None)
         runtimes = self._choose_models()
         outbox = self.outbox or Outbox(store, settings.prefix, metrics)
         origin = self._origin(store.db.recall("origin") or 0)
         forecasters = [Forecaster(bundle, runtimes.of(bundle), sites) for bundle in self._serving]
-        self._network = Network(origin, forecasters, store, outbox, settings, metrics)
-        self._intake = Intake(store, self._network, sites, settings, metrics)
+        self._network = Network(origin, forecasters, store, outbox, settings, metrics, self.setup.served)
+        self._intake = Intake(store, self._network, sites, settings, metrics, shard)
         self._intake.release_held(self._clock)
         self.outbox = outbox
 

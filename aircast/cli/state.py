@@ -121,9 +121,10 @@ def list_(state_dir: StateDir, names: Annotated[list[str] | None, typer.Argument
     with opened(state_dir) as store:
         typer.echo("station\tstatus\tnewest_hour\tvariables")
         for station in store.roster.find(names or sorted(store.roster.names)):
-            first_hours, newest, _, retired = store.roster.standing[station]
+            first_hours, newest, _, retired, guest = store.roster.standing[station]
             reported = ",".join(name for name, first in zip(VARIABLES, first_hours, strict=True) if first != NEVER)
-            fields = ("retired" if retired else "active", hour_stamp(newest) if newest else "-", reported or "-")
+            status = "retired" if retired else "guest" if guest else "active"
+            fields = (status, hour_stamp(newest) if newest else "-", reported or "-")
             typer.echo("\t".join((store.roster.names[station], *fields)))
 
 

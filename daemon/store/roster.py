@@ -1,6 +1,6 @@
 """The stations that the store knows, and what it has heard from each."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 
 import numpy as np
 
@@ -24,6 +24,7 @@ STANDING = np.dtype(
         ("newest_hour", "<i4"),  # of any reading; 0 for none
         ("heard_hour", "<i4"),  # when it last sent anything, which decides whether it keeps its place
         ("retired", "?"),
+        ("guest", "?"),  # another shard's, stored here as a neighbour
     ]
 )
 
@@ -36,6 +37,7 @@ class Roster:
         self.names: list[str] = []
         self.ids: dict[str, int] = {}
         self.standing = np.zeros(0, STANDING)
+        self._own: Collection[str] | None = None
 
     def load(self) -> None:
         rows = self._db.execute("SELECT name, standing FROM stations ORDER BY id").fetchall()
@@ -47,6 +49,17 @@ class Roster:
     def newest_hour(self) -> int:
         return int(self.standing["newest_hour"].max(initial=0))
 
+    def served(self, stations: np.ndarray | slice = slice(None)) -> np.ndarray:
+        """Whether this daemon answers for each station."""
+        return ~(self.standing["retired"][stations] | self.standing["guest"][stations])
+
+    def claim(self, own: Collection[str] | None) -> None:
+        """Make guests of all but these stations, now and as they enrol; None claims them all."""
+        self._own = own
+        moved = np.flatnonzero(self.standing["guest"] != self._are_guests(self.names))
+        self.standing["guest"][moved] ^= True
+        self._save(moved)
+
     def enrol(self, names: Iterable[str]) -> np.ndarray:
         """Each name's id, adding those that are new."""
         known = len(self.names)
@@ -54,9 +67,9 @@ class Roster:
         if len(self.ids) > known:
             self.names = list(self.ids)
             added = np.zeros(len(self.names) - known, STANDING)
-            added["first_hour"] = NEVER
+            added["first_hour"], added["guest"] = NEVER, self._are_guests(self.names[known:])
             self.standing = np.concatenate([self.standing, added])
-            rows = ((self.ids[name], name, added[0].tobytes()) for name in self.names[known:])
+            rows = zip(range(known, len(self.names)), self.names[known:], _blobs(added), strict=True)
             self._db.executemany("INSERT INTO stations VALUES (?, ?, ?)", rows)
         return np.array(ids, np.int64)
 
@@ -89,6 +102,13 @@ class Roster:
         self.standing["heard_hour"][stations] = -NEVER
         self._save(stations)
 
+    def _are_guests(self, names: list[str]) -> np.ndarray:
+        return np.array([self._own is not None and name not in self._own for name in names], bool)
+
     def _save(self, stations: np.ndarray) -> None:
-        rows = zip(self.standing[stations].view(f"V{STANDING.itemsize}").tolist(), stations.tolist(), strict=True)
+        rows = zip(_blobs(self.standing[stations]), stations.tolist(), strict=True)
         self._db.executemany("UPDATE stations SET standing = ? WHERE id = ?", rows)
+
+
+def _blobs(standing: np.ndarray) -> list[bytes]:
+    return standing.view(f"V{STANDING.itemsize}").tolist()
