@@ -34,6 +34,7 @@ class Settings(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     ca_file: Path | None = None
     cert_file: Path | None = None
     key_file: Path | None = None
+    broker_drops: bool = False
     prefix: str = "aircast"
     instance: str | None = None
     state_dir: Path = msgspec.field(default_factory=_default_state_dir)
@@ -118,7 +119,8 @@ def load_settings(config: Path | None = None, **flags: Any) -> Settings:
             return value
         if not isinstance(value, str) or not value:
             raise TypeError("Expected a path")
-        return folder / Path(value).expanduser()
+        credential = Path(os.environ.get("CREDENTIALS_DIRECTORY", folder), value)  # systemd's LoadCredential=
+        return credential if os.access(credential, os.R_OK) else folder / Path(value).expanduser()
 
     try:
         return msgspec.convert(written | given, Settings, dec_hook=path)

@@ -1,9 +1,13 @@
-"""What Prometheus sees. No label ever comes from a message, so the number of series is bounded."""
+"""What Prometheus sees. The number of series is bounded, whatever the messages say."""
 
 import logging
+import math
 import time
+from collections.abc import Mapping, Sequence
+from typing import Any
 
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, ProcessCollector, disable_created_metrics
+from prometheus_client.core import GaugeMetricFamily
 
 from aircast.messages import REASONS
 from aircast.variables import TARGETS
@@ -13,11 +17,32 @@ log = logging.getLogger("aircast")
 LOG_EVERY_S = 60  # for each reason
 
 
+def family(name: str, text: str, labels: Sequence[str], samples: Mapping[Any, Any]) -> GaugeMetricFamily:
+    """A gauge from numbers by their tuple of labels. NaN, meaning unknown, is left out."""
+    gauge = GaugeMetricFamily(f"aircast_{name}", text, labels=labels)
+    for values, number in samples.items():
+        if not math.isnan(number):
+            gauge.add_metric(values, float(number))
+    return gauge
+
+
+class Snapshot:
+    """Made by the main loop and read by the HTTP thread, so `families` is only ever replaced whole."""
+
+    def __init__(self) -> None:
+        self.families: list[GaugeMetricFamily] = []
+
+    def collect(self) -> list[GaugeMetricFamily]:
+        return self.families
+
+
 class Metrics:
     def __init__(self) -> None:
         disable_created_metrics()
         self.registry = registry = CollectorRegistry()
         ProcessCollector(registry=registry)
+        self.started_at, self.census = time.monotonic(), Snapshot()
+        registry.register(self.census)
 
         def counter(name: str, text: str, *labels: str) -> Counter:
             return Counter(f"aircast_{name}", text, labels, registry=registry)
@@ -26,6 +51,8 @@ class Metrics:
             return Gauge(f"aircast_{name}", text, labels, registry=registry)
 
         self.connected = gauge("broker_connected", "1 while subscribed at the broker")
+        self.dropped = counter("broker_dropped_messages", "For any client, by the broker's own count")
+        self.last_drop = gauge("broker_last_drop_timestamp_seconds", "When the broker's count was last seen to rise")
         self.messages = counter("messages", "Messages received and acknowledged")
         self.last_message = gauge("last_message_timestamp_seconds", "When the last message was received")
         self.rejected = counter("rejected", "Messages, readings and fields that were not used", "reason")
@@ -52,7 +79,7 @@ class Metrics:
             (self.rejected, REASONS),
             (self.values, ("added", "corrected", "unchanged")),
             (self.issued, TARGETS),
-            (self.failures, ("connection", "publish", "storage", "forecast", "clock")),
+            (self.failures, ("connection", "publish", "storage", "forecast", "clock", "census")),
         ):
             for label in labels:
                 family.labels(label)

@@ -16,6 +16,7 @@ from aircast.daemon.runtimes import cpu_runtime
 from aircast.daemon.schedule import Schedule
 from aircast.daemon.store import Store
 from aircast.daemon.systemd import Notifier
+from aircast.daemon.vitals import Vitals
 from aircast.daemon.web import serve_http
 from aircast.daemon.worker import Setup, Worker
 from aircast.errors import InputError
@@ -49,6 +50,7 @@ class Service:
             self._store = Store(settings.state_dir)
             self._link = Link(settings, setup.credentials, setup.filters, self._store.db, self._metrics)
             self._worker = Worker(setup, self._store, self._metrics)
+            self._metrics.registry.register(Vitals(settings.state_dir, self._problems))
             self._store.db.execute("PRAGMA busy_timeout = 100")  # keep serving the broker while an import writes
             serve_http(settings.http_address, self._metrics.registry, self._problems)
             with closing(self._store.db), closing(self._worker), closing(self._link):

@@ -5,6 +5,7 @@ import time
 from dataclasses import dataclass
 
 from aircast.daemon import promotions
+from aircast.daemon.census import Census
 from aircast.daemon.clock import Clock
 from aircast.daemon.intake import Intake, topic_filters
 from aircast.daemon.issuer import QUIET_S
@@ -16,6 +17,7 @@ from aircast.daemon.runtimes import Runtimes, load_bundles
 from aircast.daemon.shards import Shard
 from aircast.daemon.store import Store
 from aircast.daemon.verification import Verifier
+from aircast.daemon.vitals import DROPS_TOPIC, sift_drops
 from aircast.errors import InputError
 from aircast.models.bundle import Bundle
 from aircast.models.forecaster import Forecaster
@@ -53,7 +55,7 @@ class Setup:
 
     @property
     def filters(self) -> list[str]:
-        filters = topic_filters(self.settings)
+        filters = topic_filters(self.settings) + [DROPS_TOPIC] * self.settings.broker_drops
         return self.shard.narrow(filters, self.settings.prefix) if self.shard else filters
 
 
@@ -87,7 +89,8 @@ class Worker:
             messages = connection.take() if connection else []
             if messages:
                 origin = self._network.origin
-                self._intake.take(messages, self._clock)
+                data = sift_drops(messages, db, self._metrics) if self.setup.settings.broker_drops else messages
+                self._intake.take(data, self._clock)
                 self._input_at = time.monotonic()
                 self._feed_paused &= origin == self._network.origin
             elif time.monotonic() - max(self._input_at, link.changed_at) >= QUIET_S:
@@ -97,6 +100,7 @@ class Worker:
             if not backlogged and not self.more_due:
                 self._verifier.update(self._network.history)
             self.outbox.settle()
+            self._census.update(busy=bool(messages or self.more_due or self.outbox.waiting))
         link.session_lost = False
         if connection and messages:
             connection.acknowledge(messages)
@@ -120,13 +124,13 @@ class Worker:
         self._network = Network(origin, forecasters, store, outbox, settings, metrics, self.setup.served)
         self._intake = Intake(store, self._network, sites, settings, metrics, shard)
         self._intake.release_held(self._clock)
+        self._census = Census(self._network.history, store, outbox, self.setup.served, settings, metrics)
         self.outbox = outbox
 
     def _choose_models(self) -> Runtimes:
         db, settings, bundles = self._store.db, self.setup.settings, []
+        promotions.remember_setup(db, self.setup.bundles, settings.stations)
         for configured in self.setup.bundles:
-            # So that `retrain` and `rollback` need only the state folder.
-            db.remember(f"configured:{configured.target}", "" if configured.starter else str(configured.path.resolve()))
             trouble = None
             try:
                 bundles.append(promotions.serving(db, configured))
