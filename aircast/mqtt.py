@@ -177,8 +177,7 @@ class Connection:
         return bool(self.accepted or self.failure)
 
     def _readable(self) -> bool:
-        decrypted = isinstance(self._socket, ssl.SSLSocket) and self._socket.pending()
-        return bool(decrypted or select.select([self._socket], [], [], 0)[0])
+        return bool(self._client.has_unread or select.select([self._socket], [], [], 0)[0])
 
     def _on_connect(self, _: Any, __: Any, flags: paho.ConnectFlags, reason: ReasonCode, properties: Any) -> None:
         if reason.is_failure:
