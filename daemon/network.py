@@ -48,7 +48,7 @@ class Network:
                 policy and Outlook(policy, each.bundle.target),
                 (self.history, store, outbox, settings, metrics),
             )
-            desk = Desk(outlook, each.bundle.name, sites or {}, *shared) if outlook else None
+            desk = Desk(outlook, each.bundle.target, sites or {}, *shared) if outlook else None
             self._issuers.append(Issuer(each, desk, *shared))
         self._open(origin - _LONGEST_WAIT_H)
 

@@ -22,6 +22,9 @@ MODULES = {
     "listen": "listen",
     "engine": "engine",
     "doctor": "doctor",
+    "retrain": "retrain",
+    "rollback": "retrain",
+    "batch": "cluster",
 }
 MANY_VALUED = ("--observations", "--model-runs")
 
