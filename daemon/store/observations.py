@@ -27,9 +27,13 @@ SCHEMA = (
 )
 RECORD = np.dtype([("values", "<f8", len(VARIABLES)), ("flags", "<u2", len(VARIABLES))])
 STATION_BITS = 24
-CHUNK_ROWS = 20_000
+CHUNK_ROWS = 5_000
 _MOST_FLAGS, _INVALID = 60_000, 1  # further names are stored as "invalid"
 _EMPTY = np.array((np.nan, 0), RECORD)
+# SQLite cuts one blob into rows in a third of the time that Python takes to bind them.
+_WRITE_RECORDS = f"""INSERT INTO observations
+    SELECT value, substr(?, key * {RECORD.itemsize} + 1, {RECORD.itemsize}), x'' FROM json_each(?) WHERE true
+    ON CONFLICT (key) DO UPDATE SET record = excluded.record"""
 
 
 class ObservationTable:
@@ -79,9 +83,9 @@ class ObservationTable:
         self, keys: np.ndarray, new: np.ndarray, tally: Tally, overwrite: bool, fingerprints: list[int] | None
     ) -> tuple[np.ndarray, np.ndarray]:
         """For distinct keys. Returns the keys and records that changed."""
-        records, seen = np.full(len(keys), _EMPTY), [b""] * len(keys)
+        records, seen = np.frombuffer(bytearray(_EMPTY.tobytes()) * len(keys), RECORD), [b""] * len(keys)
         query = "SELECT wanted.key, record, seen FROM json_each(?) wanted JOIN observations o ON o.key = wanted.value"
-        if found := self._db.execute(query, (orjson.dumps(keys.tolist()).decode(),)).fetchall():
+        if found := self._db.execute(query, (_json(keys),)).fetchall():
             records[[row for row, _, _ in found]] = np.frombuffer(b"".join(blob for _, blob, _ in found), RECORD)
             for row, _, deliveries in found:
                 seen[row] = deliveries
@@ -108,8 +112,11 @@ class ObservationTable:
 
         changed = taken.any(axis=1)
         rows = np.flatnonzero(changed | first_delivery)
-        written = zip(keys[rows].tolist(), _blobs(records[rows]), map(seen.__getitem__, rows.tolist()), strict=True)
-        self._db.executemany("REPLACE INTO observations VALUES (?, ?, ?)", written)
+        if fingerprints is None:
+            self._db.execute(_WRITE_RECORDS, (records[rows].tobytes(), _json(keys[rows])))
+        else:
+            written = zip(keys[rows].tolist(), _blobs(records[rows]), map(seen.__getitem__, rows.tolist()), strict=True)
+            self._db.executemany("REPLACE INTO observations VALUES (?, ?, ?)", written)
         scores.reopen(self._db, keys[changed] >> STATION_BITS)
         return keys[changed], records[changed]
 
@@ -130,6 +137,10 @@ class ObservationTable:
         if known is None and self._db.value("SELECT max(id) FROM flags") < _MOST_FLAGS:
             known = self._db.execute("INSERT INTO flags (name) VALUES (?)", (name,)).lastrowid
         return _INVALID if known is None else known
+
+
+def _json(keys: np.ndarray) -> str:
+    return orjson.dumps(keys, option=orjson.OPT_SERIALIZE_NUMPY).decode()
 
 
 def _blobs(records: np.ndarray) -> list[bytes]:
