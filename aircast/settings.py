@@ -39,6 +39,9 @@ class Settings(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     instance: str | None = None
     state_dir: Path = msgspec.field(default_factory=_default_state_dir)
     http: str = "127.0.0.1:9617"
+    http_token: str | None = None
+    http_token_file: Path | None = None
+    http_public: bool = False
     model: list[Path] = []
     runtime: Literal["auto", "tensorrt", "cuda", "cpu"] = "auto"
     stations: Path | None = None

@@ -1,23 +1,22 @@
 """The process: its main loop, signals, reloads and health."""
 
-import fcntl
 import gc
 import logging
 import signal
 import sqlite3
 import time
-from collections.abc import Callable, Iterator
-from contextlib import closing, contextmanager
-from pathlib import Path
+from collections.abc import Callable
+from contextlib import closing
 
+from aircast.daemon import recovery
 from aircast.daemon.link import Link
 from aircast.daemon.metrics import Metrics
 from aircast.daemon.runtimes import cpu_runtime
 from aircast.daemon.schedule import Schedule
-from aircast.daemon.store import Store
+from aircast.daemon.store.database import is_damage
 from aircast.daemon.systemd import Notifier
 from aircast.daemon.vitals import Vitals
-from aircast.daemon.web import serve_http
+from aircast.daemon.web import serve
 from aircast.daemon.worker import Setup, Worker
 from aircast.errors import InputError
 from aircast.settings import Settings
@@ -45,15 +44,14 @@ class Service:
             signal.signal(number, self._on_signal)
         setup = Setup.read(self._read_settings())
         settings = setup.settings
-        with sole_owner(settings.state_dir), closing(self._schedule):
+        with recovery.owned(settings.state_dir, self._notifier) as self._store, closing(self._schedule):
             self._schedule.set(settings.deadline_minutes)
-            self._store = Store(settings.state_dir)
             self._link = Link(settings, setup.credentials, setup.filters, self._store.db, self._metrics)
             self._worker = Worker(setup, self._store, self._metrics)
             self._metrics.registry.register(Vitals(settings.state_dir, self._problems))
             self._store.db.execute("PRAGMA busy_timeout = 100")  # keep serving the broker while an import writes
-            serve_http(settings.http_address, self._metrics.registry, self._problems)
-            with closing(self._store.db), closing(self._worker), closing(self._link):
+            serve(lambda: self._worker.setup, self._metrics.registry, self._problems)
+            with closing(self._worker), closing(self._link):
                 self._loop()
         log.info("stopped")
 
@@ -61,6 +59,7 @@ class Service:
         gc.freeze()  # a burst makes many short-lived objects, and each collection would walk all the libraries
         gc.set_threshold(20_000)
         while not self._stopping:
+            recovery.attend(self._worker.setup.settings.state_dir)
             self._step()
         self._notifier.send("STOPPING=1")
         deadline = time.monotonic() + DRAIN_S
@@ -97,6 +96,8 @@ class Service:
                 link.announce(worker.runtimes.status())
                 worker.outbox.send(link.connection)
         except sqlite3.Error as error:
+            if is_damage(error):
+                raise
             if "locked" not in str(error):
                 self._recover("storage", f"{self._store.db.path}: {error}")
         except Exception as error:
@@ -148,14 +149,3 @@ class Service:
         self._worker.forget()
         self._metrics.reload_ok.set(1)
         log.info("reloaded the settings")
-
-
-@contextmanager
-def sole_owner(state_dir: Path) -> Iterator[None]:
-    state_dir.mkdir(parents=True, exist_ok=True)
-    with (state_dir / "daemon.lock").open("w") as lock:
-        try:
-            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError:
-            raise InputError(f"`state_dir`: another aircast is running on {state_dir}") from None
-        yield
