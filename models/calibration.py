@@ -107,9 +107,8 @@ class Calibration:
         self.state = rows
 
     def _rows(self, stations: np.ndarray) -> np.ndarray:
+        """A station with no row yet, or with a row of NaN, starts from the bundle's pooled calibration."""
         known = stations < len(self.state)
-        if known.all():
-            return self.state[stations]
-        rows = np.tile(self._start, (len(stations), 1))
+        rows = np.full((len(stations), len(self._start)), np.nan, np.float32)
         rows[known] = self.state[stations[known]]
-        return rows
+        return np.where(np.isnan(rows[:, :1]), self._start, rows)

@@ -27,18 +27,20 @@ def offsets_km(start: np.ndarray, end: np.ndarray) -> np.ndarray:
     return np.radians(np.stack([east, end[..., 0] - start[..., 0]], axis=-1)) * EARTH_KM
 
 
-def nearest(degrees: np.ndarray, count: int) -> np.ndarray:
-    """int [sites, count]: each site's nearest others within FARTHEST_KM, nearest first, then NOBODY."""
+def nearest(degrees: np.ndarray, count: int, wanted: np.ndarray | None = None) -> np.ndarray:
+    """int [wanted, count]: these sites' nearest others within FARTHEST_KM, nearest first, then NOBODY."""
     latitude, longitude = np.radians(degrees).T
     across = np.cos(latitude)
     points = EARTH_KM * np.stack([across * np.cos(longitude), across * np.sin(longitude), np.sin(latitude)], axis=1)
     result = np.full((len(points), count), NOBODY, np.int32)
-    for group, pool in _patches(points, np.arange(len(points)), np.arange(len(points)), count):
+    everyone = np.arange(len(points))
+    wanted = everyone if wanted is None else wanted
+    for group, pool in _patches(points, wanted, everyone, count) if len(wanted) else ():
         km = np.sqrt(sum((axis[group, None] - axis[pool]) ** 2 for axis in points.T))
         km[group[:, None] == pool] = np.inf
         order = np.argsort(km, axis=1, kind="stable")[:, :count]
         result[group, : order.shape[1]] = np.where(np.take_along_axis(km, order, 1) <= FARTHEST_KM, pool[order], NOBODY)
-    return result
+    return result[wanted]
 
 
 def _patches(

@@ -5,7 +5,7 @@ import numpy as np
 from aircast.errors import InputError
 from aircast.models.card import Inputs, Link, Station
 from aircast.models.features.arrays import filled, present, root
-from aircast.models.history import DEPTH_H, History
+from aircast.models.history import History
 from aircast.models.neighbours import CANDIDATES, FARTHEST_KM, offsets_km
 from aircast.records import Site
 from aircast.times import hour_stamp
@@ -21,13 +21,6 @@ PAPER_MODELLED = ("so2", "no2", "pm25", "o3", "temperature", "relative_humidity"
 MODELLED = ("pm25", "o3", "no2", *(name for name in WEATHER if name != "dew_point"))
 
 
-def series(history: History, variable: str, first: int, last: int) -> np.ndarray:
-    """float32 [stations, hours from `first` to `last`] of usable values."""
-    stations, step = np.arange(len(history.names)), DEPTH_H[variable]
-    ends = range(last, first - 1, -step)
-    return np.hstack([history.observed(variable, stations, end, min(step, end - first + 1)) for end in ends][::-1])
-
-
 def survey(recipe: Recipe, history: History, sites: dict[str, Site], truth: np.ndarray) -> Inputs:
     """`truth` is the target's series over the history's origins."""
     hours = int(np.isfinite(truth).any(axis=0).sum())
@@ -38,7 +31,7 @@ def survey(recipe: Recipe, history: History, sites: dict[str, Site], truth: np.n
         )
     observed = {}
     for variable in _wanted(recipe):
-        values = truth if variable == recipe.target else series(history, variable, history.first, history.last)
+        values = history.truth(variable)
         if np.isfinite(values).any(axis=0).sum() >= LEAST_VARIABLE_HOURS:
             observed[variable] = _scale(variable, values)
     return Inputs(

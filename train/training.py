@@ -1,6 +1,8 @@
 """From history to a trained network and its card."""
 
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import torch
@@ -18,12 +20,13 @@ from aircast.times import hour_stamp
 from aircast.train.examples import Examples, Source
 from aircast.train.fitting import Learner, Lesson, Progress, fit, pretrain
 from aircast.train.recipe import Recipe
-from aircast.train.survey import series, survey
+from aircast.train.survey import survey
 from aircast.variables import COLUMN
 
 MOST_EXAMPLES = 160_000
 MOST_CHECKED = 6000
 VALIDATED = 0.2  # of the hours with the target, the newest
+Spread = Callable[[Callable[[int], Any], range], Iterable[Any]]  # like `map`, perhaps over many machines
 
 
 @dataclass(frozen=True)
@@ -44,11 +47,13 @@ def training_history(target: str, readings: Readings, runs: list[Run], until: in
     return History.of(readings, runs, int(hours.min()), int(hours.max()))
 
 
-def train(recipe: Recipe, history: History, sites: dict[str, Site], progress: Progress = lambda *_: None) -> Trained:
+def train(
+    recipe: Recipe, history: History, sites: dict[str, Site], progress: Progress = lambda *_: None, spread: Spread = map
+) -> Trained:
     """The same recipe, data and machine give the same weights."""
     rng = np.random.default_rng(recipe.seed)
     progress("Preparing", 0, 1)
-    truth = series(history, recipe.target, history.first, history.last)
+    truth = history.truth(recipe.target)
     inputs = survey(recipe, history, sites, truth)
     source = Source(inputs, history, sites, truth)
     hours = np.flatnonzero(np.isfinite(truth).any(axis=0)) + history.first
@@ -56,7 +61,7 @@ def train(recipe: Recipe, history: History, sites: dict[str, Site], progress: Pr
     examples = source.make(*source.pick(history.first, until, MOST_EXAMPLES, rng), recipe.damaged, rng)
     validation = source.make(*source.pick(split, until, MOST_CHECKED, rng), 0.0, rng)
     progress("Preparing", 1, 1)
-    return train_on(recipe, inputs, examples, validation, (history.first, split, until), progress)
+    return train_on(recipe, inputs, examples, validation, (history.first, split, until), progress, spread)
 
 
 def train_on(
@@ -66,6 +71,7 @@ def train_on(
     validation: Examples,
     hours: tuple[int, int, int],
     progress: Progress,
+    spread: Spread = map,
 ) -> Trained:
     """`hours` are the first, the first of validation, and the one after the last."""
     first, split, until = hours
@@ -92,9 +98,13 @@ def train_on(
     pilot, steps = fitted("Validating", earlier, recipe.most_steps, validation)
     pooled, results = _judge(inputs, pilot.predict(validation).numpy(), validation)
     lesson = Lesson(examples, torch.arange(len(examples)), until) if recipe.refit else earlier
-    for index in range(recipe.members):
+
+    def member(index: int) -> Member:
+        torch.manual_seed(recipe.seed * 1000 + index + 1)
         keep = index == 0 and not recipe.refit
-        network.members[index] = (pilot if keep else fitted(f"Member {index + 1}", lesson, steps, None)[0]).member
+        return (pilot if keep else fitted(f"Member {index + 1}", lesson, steps, None)[0]).member
+
+    network.members = nn.ModuleList(spread(member, range(recipe.members)))
     card = Card(
         inputs=inputs,
         sizes=recipe.sizes,

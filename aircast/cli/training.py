@@ -18,6 +18,7 @@ from aircast.times import hour_stamp
 
 if TYPE_CHECKING:
     from aircast.models.bundle import Bundle
+    from aircast.regulations import Policy
 
 commands = typer.Typer()
 Observations = Annotated[list[Path], typer.Option(help="Tables of hourly readings.", metavar="FILE...")]
@@ -33,6 +34,12 @@ class Target(str, Enum):
 class Preset(str, Enum):
     default = "default"
     paper = "paper"
+
+
+class Rules(str, Enum):
+    eu = "eu"
+    us = "us"
+    china = "china"
 
 
 @commands.command()
@@ -88,6 +95,9 @@ def backtest(
     model_runs: ModelRuns = None,
     stations: Stations = None,
     every: Annotated[int, typer.Option(min=1, help="Write only origins this far apart.", metavar="HOURS")] = 1,
+    rules: Annotated[Rules | None, typer.Option(help="Also score daily figures and warnings.")] = None,
+    day_zone: Annotated[str | None, typer.Option(help="Of the local day; --zone by default.", metavar="ZONE")] = None,
+    config: Annotated[Path | None, typer.Option(help="Take rules and thresholds from here.", metavar="FILE")] = None,
 ) -> None:
     """Forecast from every hour of a past period, as the daemon would have."""
     from aircast.models.bundle import Bundle, starter_path
@@ -97,11 +107,15 @@ def backtest(
     from aircast.sites import read_sites
     from aircast.tables import check_output, read_observations, read_runs, write_table
     from aircast.train import backtest as replay
+    from aircast.train.outlook import summary
 
     first, last = parse_hour(start, "--from"), parse_hour(end, "--to")
     if first > last:
         raise InputError(f"--from {hour_stamp(first)} is after --to {hour_stamp(last)}")
     check_output(out)
+    policy = local_days(config, day_zone, layout.zone, rules)[1]
+    if config and not policy:
+        raise InputError(f"{config}: warnings need both `zone` and `rules`")
     starters = {f"starter:{target.value}": starter_path(target.value) for target in Target}
     model = Bundle.load(starters.get(str(bundle), bundle))
     forecaster = Forecaster(model, OnnxRuntime(model), read_sites(stations) if stations else {})
@@ -110,16 +124,20 @@ def backtest(
     oldest, newest = int(readings.hour.min()), int(readings.hour.max())
     first += max(-(-(oldest - first) // every), 0) * every
     last = min(last, newest + replay.SILENCE_H)
-    history = History.of(readings, runs, min(first, last), last)
+    history = History.of(readings, runs, min(first, last), last + model.horizon_h)
     with _progress() as show:
+        step = 1 if policy else every  # warnings are followed through every hour
         result = replay.backtest(
-            forecaster, history, first, last, every, lambda done: show("Forecasting", done, last - first + 1)
+            forecaster, history, first, last, step, lambda done: show("Forecasting", done, last - first + 1)
         )
     if not len(result.origins):
         raise InputError(
             f"no station reports {model.target} between --from and --to; "
             f"the observations run from {hour_stamp(oldest)} to {hour_stamp(newest)}"
         )
+    if policy:
+        typer.echo(summary(policy, model.target, history, result))
+        result = result._make(each[(result.origins - first) % every == 0] for each in result)
     write_table(result.frame(history.names), out)
     typer.echo(f"Wrote {len(result.origins):,} forecasts of {model.target} by {model.name} to {out}")
     if model.card.inputs.modelled and not history.runs:
@@ -129,6 +147,21 @@ def backtest(
             typer.echo(
                 f"Note: the bundle learnt from hours before {period.until}, so those are no fair test.", err=True
             )
+
+
+def local_days(
+    config: Path | None, day_zone: str | None, file_zone: str | None, rules: Rules | None
+) -> tuple[str | None, "Policy | None"]:
+    """The zone and the policy that were asked for."""
+    from aircast.regulations import Calendar
+    from aircast.settings import load_settings
+
+    if day_zone:
+        Calendar(day_zone)
+    settings = load_settings(config, zone=day_zone or (None if config else file_zone), rules=rules and rules.value)
+    if settings.rules and not settings.zone:
+        raise InputError("the rules need a local day: give --day-zone, such as Europe/Berlin or +08:00")
+    return settings.zone, settings.policy
 
 
 @contextmanager
