@@ -110,12 +110,13 @@ class Connection:
         """Connect with MQTT 5, or with 3.1.1 where the broker refuses 5 or hangs up on it."""
         for version in (paho.MQTTv5, paho.MQTTv311):
             connection = cls(settings, credentials, session, version)
+            stalled = False  # which is no reason for 3.1.1, where a refused message looks accepted
             if not connection._answered(PROMPT_S) and (version != paho.MQTTv5 or not _refuses_5(settings, credentials)):
-                connection._answered(ANSWER_S)
+                stalled = not connection._answered(ANSWER_S)
             if connection.accepted:
                 return connection
             connection.drop()
-            if connection._refused_for not in (None, _UNSUPPORTED_VERSION):
+            if stalled or connection._refused_for not in (None, _UNSUPPORTED_VERSION):
                 break
         raise ConnectionError(connection.failure or "the broker does not answer")
 

@@ -1,5 +1,6 @@
 """The wall clock, which may be wrong, checked against the time since boot, which never steps."""
 
+import logging
 import time
 import uuid
 from datetime import datetime, timezone
@@ -8,10 +9,13 @@ from typing import NamedTuple
 
 from aircast.times import HOUR_S
 
+log = logging.getLogger("aircast")
+
 RELEASED_AT = datetime(2027, 1, 1, tzinfo=timezone.utc).timestamp()  # a clock that reads less is wrong
 EARLY_S = 600  # a reading may come this long before its hour ends, because loggers' clocks drift
 STEP_S = 5
 _BOOT_ID = Path("/proc/sys/kernel/random/boot_id")
+BOOT = _BOOT_ID.read_text().strip() if _BOOT_ID.exists() else str(uuid.uuid4())
 _SINCE_BOOT = getattr(time, "CLOCK_BOOTTIME", time.CLOCK_MONOTONIC)
 
 
@@ -32,23 +36,25 @@ class Arrival(NamedTuple):
 
 class Clock:
     def __init__(self) -> None:
-        self._boot = _BOOT_ID.read_text().strip() if _BOOT_ID.exists() else str(uuid.uuid4())
         self._booted_at = 0.0
 
     def stepped(self) -> bool:
         """Whether the wall clock was set since the last call. True at first."""
         before, self._booted_at = self._booted_at, time.time() - time.clock_gettime(_SINCE_BOOT)
-        return abs(self._booted_at - before) > STEP_S
+        stepped = abs(step := self._booted_at - before) > STEP_S
+        if stepped and before:
+            log.warning("the clock was set %s by %s s", "forward" if step > 0 else "back", f"{abs(step):,.0f}")
+        return stepped
 
     def arrival(self, newest_hour: int) -> Arrival:
-        return Arrival(time.time(), self._boot, time.clock_gettime(_SINCE_BOOT), max(RELEASED_AT, newest_hour * HOUR_S))
+        return Arrival(time.time(), BOOT, time.clock_gettime(_SINCE_BOOT), max(RELEASED_AT, newest_hour * HOUR_S))
 
     def corrected(self, arrival: Arrival) -> Arrival:
         """The same moment by today's clock."""
         now, wall = time.time(), arrival.wall
         if now < arrival.floor:  # today's clock is no better
             return arrival
-        if arrival.boot == self._boot:
+        if arrival.boot == BOOT:
             wall = now - (time.clock_gettime(_SINCE_BOOT) - arrival.since_boot)
         if wall < arrival.floor:  # a wrong clock in an earlier boot: all we know is that it came before now
             wall = now

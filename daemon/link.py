@@ -6,11 +6,12 @@ import random
 import select
 import socket
 import time
-import uuid
 from typing import Any
 
 import orjson
 
+from aircast.daemon import folder
+from aircast.daemon.clock import BOOT
 from aircast.daemon.metrics import Metrics
 from aircast.daemon.store.database import Database
 from aircast.mqtt import ANSWER_S, Connection, Credentials, Session
@@ -28,17 +29,19 @@ class Link:
     ) -> None:
         self._db, self._metrics = db, metrics
         self.connection: Connection | None = None
-        self.session_lost = False  # for the caller to reset, once it has acted on it
+        self.session_lost = False  # or in doubt; for the caller to reset, once it has acted on it
         self.changed_at = time.monotonic()  # when the connection was last made, or the daemon started
         self._status_topic = ""
+        # A broker that crashed comes back with its session, but with older retained messages. That may have happened
+        # whenever it dropped us, or this box went down.
+        self._doubted = db.recall("boot") not in (None, BOOT)
         self.configure(settings, credentials, filters)
 
     def configure(self, settings: Settings, credentials: Credentials, filters: list[str]) -> None:
         """Use these from the next connection on, and end the present one."""
-        db = self._db
+        db, client_id = self._db, folder.client_id(settings.state_dir)
         with db.transaction():
-            client_id = db.recall("client_id") or f"aircast-{uuid.uuid4().hex[:12]}"
-            db.remember("client_id", client_id)
+            db.remember("boot", BOOT)
             # A session keeps its subscriptions, so those that the settings no longer name must be ended.
             earlier = set(json.loads(db.recall("filters") or "[]"))
             db.remember("filters", json.dumps(sorted(earlier.union(filters))))
@@ -63,6 +66,7 @@ class Link:
             return
         self.connection.poll(timeout, [wake])
         if self.connection.failure:
+            self._doubted |= bool(self._status)
             self.drop(self.connection.failure)
 
     def announce(self, details: dict[str, Any]) -> None:
@@ -103,5 +107,6 @@ class Link:
             self.drop(str(error))
             return
         self.changed_at = time.monotonic()
-        self.session_lost |= not self.connection.session_present
+        self.session_lost |= self._doubted or not self.connection.session_present
+        self._doubted = False
         self.connection.subscribe(self._filters, self._dropped)

@@ -8,7 +8,7 @@ from pathlib import Path
 from paho.mqtt.client import MQTTMessage
 from prometheus_client.core import GaugeMetricFamily
 
-from aircast.daemon import jobs
+from aircast.daemon import jobs, recovery
 from aircast.daemon.metrics import Metrics, family
 from aircast.daemon.store.database import FILE_NAME, Database
 
@@ -29,6 +29,10 @@ class Vitals:
             yield family("disk_size_bytes", "Of the state folder's file system", (), {(): disk.total})
             size = sum(path.stat().st_size for path in self._state_dir.glob(f"{FILE_NAME}*"))
             yield family("database_size_bytes", "With its write-ahead log", (), {(): size})
+            damaged = len(list(self._state_dir.glob(f"{recovery.DAMAGED}*")))
+            yield family(
+                "damaged_states", "Set aside in the state folder, until someone removes them", (), {(): damaged}
+            )
         # Prometheus keeps the label `job` for itself.
         outcomes = {(job,): jobs.outcome(self._state_dir, job) for job in jobs.JOBS}
         for at, ending in enumerate(("success", "failure")):

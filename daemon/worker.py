@@ -82,8 +82,6 @@ class Worker:
                 self._load()
             assert self.outbox
             self._follow_clock()
-            if link.session_lost:
-                self.outbox.restore()
             backlogged = bool(connection and connection.backlogged)
             catching_up = backlogged or time.monotonic() - link.changed_at < QUIET_S
             messages = connection.take() if connection else []
@@ -100,6 +98,8 @@ class Worker:
             if not backlogged and not self.more_due:
                 self._verifier.update(self._network.history)
             self.outbox.settle()
+            if link.session_lost:  # after `settle`, since the broker may have lost what it accepted last
+                self.outbox.restore()
             self._census.update(busy=bool(messages or self.more_due or self.outbox.waiting))
         link.session_lost = False
         if connection and messages:

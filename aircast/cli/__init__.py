@@ -10,6 +10,7 @@ from aircast.errors import InputError
 # Each module has a `commands = typer.Typer()`.
 MODULES = {
     "demo": "demo",
+    "init": "init",
     "run": "run",
     "train": "training",
     "backtest": "training",
@@ -22,6 +23,8 @@ MODULES = {
     "listen": "listen",
     "engine": "engine",
     "doctor": "doctor",
+    "backup": "backup",
+    "restore": "backup",
     "retrain": "retrain",
     "rollback": "retrain",
     "batch": "cluster",
