@@ -1,0 +1,96 @@
+// The hourly chart, drawn by uPlot. Each hour's value stands at the start of that hour.
+
+import { fill, html } from "./dom.js";
+import { HOUR, STATISTICS, UNIT, name, number, seconds } from "./words.js";
+
+const INK = "#16232e", FAINT = "#566573", RULE = "#e3e8ed", BLUE = "#0b66b3", BAND = "#0b66b326", RUN = "#a35a00", LIMIT = "#b3261e";
+const FONT = "12px system-ui, sans-serif";
+const plots = new Map(); // by the element that holds each
+
+const sizes = new ResizeObserver((entries) => {
+  for (const { target, contentRect: { width, height } } of entries) if (width) plots.get(target)?.setSize({ width, height });
+});
+
+export function dropCharts() {
+  sizes.disconnect();
+  plots.forEach((plot) => plot.destroy());
+  plots.clear();
+}
+
+export function chart({ observations, forecast, model_run: run, state }, thresholds, clock, title) {
+  const first = seconds(observations.start);
+  const place = (source) => (seconds(source.start) - first) / HOUR;
+  const length = Math.max(...[observations, forecast, run].filter(Boolean).map((each) => place(each) + each.value.length));
+  const times = Array.from({ length }, (_, at) => first + at * HOUR);
+  const column = (source, key) => times.map((_, at) => source?.[key][at - place(source)] ?? null);
+  const [observed, unused, value, low, high, raw] = [
+    [observations, "value"], [observations, "unused"], [forecast, "value"], [forecast, "q10"], [forecast, "q90"], [run, "value"],
+  ].map((each) => column(...each));
+
+  const usable = [observed, value, high, raw].flat().filter((each) => each !== null);
+  const [bottom, top] = [Math.min(0, ...usable), 1.1 * Math.max(10, thresholds[0]?.above ?? 0, ...usable)];
+  const pinned = unused.map((each) => (each === null ? null : Math.max(bottom, Math.min(each, top)))); // a 9999 must not flatten the rest
+  const visible = thresholds.filter((each) => each.above < top);
+
+  const holder = html("div", { class: "plot", role: "img", "aria-label": `${title} by the hour: observations and the forecast` });
+  const readout = html("p", { class: "readout" }), axis = { stroke: FAINT, font: FONT, grid: { stroke: RULE, width: 1 }, ticks: { show: false } };
+  const line = (stroke, width, more) => ({ stroke, width, points: { show: false }, ...more });
+  const told = (at) => [
+    html("b", null, clock.short(times[at])),
+    observed[at] !== null && ` · observed ${number(observed[at])}`, unused[at] !== null && ` · not used: ${unused[at]}`,
+    value[at] !== null && ` · forecast ${number(value[at])} (${number(low[at])}–${number(high[at])})`, raw[at] !== null && ` · raw run ${number(raw[at])}`,
+  ];
+  plots.set(holder, new uPlot({
+    width: 300, height: 260, padding: [8, 12, 0, 0], legend: { show: false },
+    cursor: { y: false, drag: { x: false, y: false }, points: { show: false } },
+    scales: { x: { time: false }, y: { range: () => [bottom, top] } },
+    axes: [
+      { ...axis, size: 28, splits: (plot) => midnights(times, clock, plot.width < 520 ? 2 : 1), values: (_, splits) => splits.map(clock.weekday) },
+      { ...axis, size: 40 },
+    ],
+    series: [
+      {}, line(BAND, 0), line(BAND, 0), line(RUN, 1.5, { dash: [7, 5] }), line(state === "expired" ? FAINT : BLUE, 2.5),
+      line(INK, 1, { points: { show: true, size: 4, fill: INK } }),
+      line(LIMIT, 0, { paths: () => null, points: { show: true, size: 8, width: 1.5, fill: "#fff" } }),
+    ],
+    bands: [{ series: [1, 2], fill: BAND }],
+    hooks: {
+      draw: [(plot) => annotate(plot, visible, clock.now)],
+      setCursor: [(plot) => fill(readout, plot.cursor.idx !== null && told(plot.cursor.idx))],
+    },
+  }, [times, high, low, raw, value, observed, pinned], holder));
+  sizes.observe(holder);
+
+  const key = (kind, text) => html("li", null, html("span", { class: `key ${kind}` }), html("span", null, text));
+  return html("figure", null, readout, holder, html("ul", { class: "legend" },
+    key("observed", "Observed"), unused.some((each) => each !== null) && key("unused", "Flagged, not used"),
+    forecast && [key("forecast", state === "expired" ? "Expired forecast" : "Forecast"), key("band", "80 % range")],
+    run && key("run", "Raw model run"),
+    visible.map((each) => key("limit", [name(each.threshold), `: ${STATISTICS[each.statistic]} ${each.above} ${UNIT}`]))));
+}
+
+/** Every `step`th local midnight. In a half-hour zone it lies within an hour. */
+function midnights(times, clock, step) {
+  const days = times.map((time) => clock.local(time));
+  const starts = times.flatMap((time, at) => (at && days[at].getUTCDate() !== days[at - 1].getUTCDate() ? time - 60 * days[at].getUTCMinutes() : []));
+  return starts.filter((_, at) => at % step === 0);
+}
+
+function annotate(plot, thresholds, now) {
+  const { ctx, bbox: { left, top, width, height } } = plot, ratio = uPlot.pxRatio;
+  const rule = (colour, dash, from, to) => {
+    Object.assign(ctx, { strokeStyle: colour, fillStyle: colour, lineWidth: ratio }).setLineDash(dash.map((each) => each * ratio));
+    ctx.stroke(new Path2D(`M${from}L${to}`));
+  };
+  ctx.save();
+  Object.assign(ctx, { font: FONT.replace("12", 12 * ratio), textAlign: "right", textBaseline: "bottom" });
+  for (const { above } of thresholds) {
+    const y = plot.valToPos(above, "y", true);
+    rule(LIMIT, [2, 3], [left, y], [left + width, y]);
+    ctx.fillText(above, left + width - 2 * ratio, y - ratio);
+  }
+  const x = Math.min(plot.valToPos(now, "x", true), left + width);
+  rule(FAINT, [], [x, top], [x, top + height]);
+  ctx.fillText("now", x - 4 * ratio, top + 13 * ratio);
+  ctx.restore();
+}

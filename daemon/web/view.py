@@ -1,0 +1,147 @@
+"""The store as one request sees it, with the daemon's own "now"."""
+
+import time
+from collections.abc import Mapping
+from datetime import timezone
+from itertools import groupby
+from typing import Any
+
+import numpy as np
+import orjson
+
+from aircast.daemon.payloads import forecast_payloads, warning_bodies
+from aircast.daemon.store import Store
+from aircast.daemon.store.forecasts import HEAD, SERIES
+from aircast.daemon.store.outlook import Kind, Notices, channel
+from aircast.models.history import NEVER
+from aircast.models.outlook.warnings import UNKNOWN
+from aircast.records import Site
+from aircast.regulations import DAYS, Calendar
+from aircast.settings import Settings
+from aircast.times import HOUR_S, stamp
+from aircast.variables import COLUMN, TARGETS, UNITS
+
+PEAK_H = 24
+NOWHERE = Site(np.nan, np.nan)
+_CURRENT = np.dtype(
+    [
+        ("origin", "i8"),  # 0 for a station that has no forecast
+        ("expires_at", "i8"),
+        ("newest_observation", "i8"),
+        ("provisional", "?"),
+        ("peak", "f8"),  # the highest value of its first PEAK_H hours
+    ]
+)
+
+
+class View:
+    """Make and use it within one transaction."""
+
+    def __init__(self, store: Store, settings: Settings, sites: Mapping[str, Site], problems: list[str]) -> None:
+        store.roster.load()
+        self.store, self.settings, self.sites, self._problems = store, settings, sites, problems
+        self.policy = store.outlook.policy()
+        self.now = (store.roster.newest_hour + 1) * HOUR_S if settings.clock == "feed" else int(time.time())
+        self.origin = self.now // HOUR_S - 1  # 0 until a feed has begun
+
+    def context(self) -> dict[str, Any]:
+        """What every answer begins with."""
+        return {
+            "now": stamp(self.now) if self.origin else None,
+            "clock": self.settings.clock,
+            "zone": self.settings.zone and _plain_zone(self.settings.zone),
+            "unit": UNITS[TARGETS[0]],
+            "problems": self._problems,
+            "rules": self._rules(),
+        }
+
+    def measuring(self, pollutant: str) -> np.ndarray:
+        """bool [stations]: those that have ever reported it."""
+        return self.store.roster.standing["first_hour"][:, COLUMN[pollutant]] != NEVER
+
+    def current(self, pollutant: str, station: int | None = None) -> np.ndarray:
+        """_CURRENT [stations], of the retained forecasts. Given a `station`, only its row is filled."""
+        db, result = self.store.db, np.zeros(len(self.store.roster.names), _CURRENT)
+        result["newest_observation"] = -1
+        retained = "FROM retained WHERE pollutant = ? AND station BETWEEN ? AND ?"
+        bounds = (pollutant, 0, len(result)) if station is None else (pollutant, station, station)
+        keys = orjson.loads(db.value(f"SELECT json_group_array(batch << 32 | station) {retained}", *bounds))
+        columns = "id, origin, expires_at, heads, tenths FROM batches JOIN series ON batch = id"
+        found = db.execute(f"SELECT {columns} WHERE id IN (SELECT batch {retained})", bounds)
+        # Stations that report one by one make thousands of small batches, so those of one horizon are joined.
+        for _, group in groupby(found, lambda batch: len(batch[4]) / len(batch[3])):
+            *labels, head_blobs, series = zip(*group, strict=True)
+            numbers, origins, expiries = np.repeat(labels, [len(blob) // HEAD.itemsize for blob in head_blobs], axis=1)
+            heads = np.frombuffer(b"".join(head_blobs), HEAD)
+            values = np.frombuffer(b"".join(series), "<u2").reshape(len(heads), len(SERIES), -1)[:, 0, :PEAK_H]
+            kept = np.isin(numbers << 32 | heads["station"], keys)
+            fields = (origins, expiries, heads["newest_observation"], heads["provisional"], values.max(axis=1) / 10)
+            for name, column in zip(_CURRENT.names or (), fields, strict=True):
+                result[name][heads["station"][kept]] = column[kept]
+        return result
+
+    def standing(self, current: np.ndarray) -> dict[str, np.ndarray]:
+        """How far each of these forecasts can be trusted."""
+        issued, age_h = current["origin"] != 0, current["origin"] - current["newest_observation"]
+        return {
+            "state": np.select([~issued, current["expires_at"] < self.now], ["none", "expired"], "current"),
+            "provisional": current["provisional"],
+            "silent": ~issued | (age_h >= self.settings.warnings.unknown_after_hours),
+        }
+
+    def notices(self, kind: Kind, pollutant: str) -> Notices | None:
+        """The retained ones."""
+        notices = self.store.outlook.warnings(kind, pollutant)
+        return notices and self._judged(notices)
+
+    def warnings(self, kind: Kind) -> list[dict[str, Any]]:
+        names = self.store.outlook.areas() if kind == "areas" else self.store.roster.names
+        found = filter(None, (self.notices(kind, pollutant) for pollutant in TARGETS))
+        return [body for notices in found for body in warning_bodies(notices, names)]
+
+    def warning(self, pollutant: str, station: int) -> dict[str, Any] | None:
+        if not (number := self._retained(channel("stations", pollutant), station)):
+            return None
+        notices = self.store.outlook.notices(number)
+        own = self._judged(notices.take(notices.rows["subject"] == station))
+        return next(warning_bodies(own, self.store.roster.names))
+
+    def forecast(self, pollutant: str, station: int) -> orjson.Fragment | None:
+        """The retained message."""
+        if not (number := self._retained(pollutant, station)):
+            return None
+        batch, daily = self.store.forecasts.get(number), self.store.outlook.daily(pollutant, number)
+        return orjson.Fragment(next(forecast_payloads(batch, daily, np.array([station]), self.store.roster.names)))
+
+    def _retained(self, name: str, station: int) -> int | None:
+        return self.store.db.value("SELECT batch FROM retained WHERE pollutant = ? AND station = ?", name, station)
+
+    def _judged(self, notices: Notices) -> Notices:
+        """A notice that has expired means "unknown", and is given as that."""
+        rows = notices.rows.copy()
+        rows["state"][rows["expires_at"] < self.now] = UNKNOWN
+        return notices._replace(rows=rows)
+
+    def _rules(self) -> dict[str, Any] | None:
+        if not (policy := self.policy):
+            return None
+        index, today = policy.rules.index, policy.calendar.today(self.origin)
+        return {
+            "name": policy.rules_name,
+            "index": index.title,
+            "categories": [{"name": each.name, "colour": each.colour} for each in index.categories],
+            "dates": [policy.calendar.date(today + ahead) for ahead in range(DAYS)],
+            "thresholds": {
+                pollutant: [
+                    {"threshold": each.name, "statistic": each.statistic, "above": each.limit}
+                    for each in policy.thresholds(pollutant)
+                ]
+                for pollutant in TARGETS
+            },
+        }
+
+
+def _plain_zone(zone: str) -> str:
+    """A name such as Europe/Berlin, or an offset written like +05:30."""
+    parsed = Calendar(zone).tzinfo
+    return (str(parsed).removeprefix("UTC") or "UTC") if isinstance(parsed, timezone) else zone
