@@ -1,6 +1,6 @@
 import pytest
 
-from tests.harness import Broker, Daemon
+from tests.harness import Broker, Daemon, fake_clock
 
 
 @pytest.fixture
@@ -12,6 +12,11 @@ def broker(tmp_path):
 @pytest.fixture
 def client(broker):
     return broker.client("aircast/forecasts/#", "aircast/status/+")
+
+
+@pytest.fixture
+def faketime(tmp_path):
+    return fake_clock(tmp_path)
 
 
 @pytest.fixture

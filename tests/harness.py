@@ -1,6 +1,7 @@
 """A real Mosquitto, a client and the real command line, all on loopback."""
 
 import json
+import os
 import shutil
 import socket
 import subprocess
@@ -9,6 +10,7 @@ import time
 import urllib.error
 import urllib.request
 from datetime import datetime, timezone
+from pathlib import Path
 
 import paho.mqtt.client as mqtt
 from prometheus_client.parser import text_string_to_metric_families
@@ -43,6 +45,19 @@ def until(condition, seconds=30):
         assert time.monotonic() < deadline, "timed out"
         time.sleep(0.01)
     return result
+
+
+def fake_clock(folder):
+    """The environment for a process, and a function that sets its wall clock to an hour and some minutes."""
+    control = folder / "faketime"
+
+    def set_clock(hour, minutes=0):
+        control.with_suffix(".new").write_text(f"{hour * 3600 + minutes * 60 - time.time():+.0f}")
+        control.with_suffix(".new").replace(control)
+
+    library = next(Path("/usr/lib").glob("*/faketime/libfaketimeMT.so.1"))
+    variables = {"FAKETIME_TIMESTAMP_FILE": str(control), "FAKETIME_NO_CACHE": "1", "FAKETIME_DONT_FAKE_MONOTONIC": "1"}
+    return os.environ | variables | {"LD_PRELOAD": str(library)}, set_clock
 
 
 class Broker:

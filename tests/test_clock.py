@@ -1,27 +1,11 @@
 """Readings from the future, and a box whose own clock is wrong (set by libfaketime)."""
 
-import os
 import time
-from pathlib import Path
 
 import pytest
 
 from aircast.daemon.clock import Arrival, Clock
 from tests.harness import HOUR, reading, stamp, until
-
-
-@pytest.fixture
-def faketime(tmp_path):
-    """The environment for a daemon, and a function that sets its wall clock to an hour and some minutes."""
-    control = tmp_path / "faketime"
-
-    def set_clock(hour, minutes=0):
-        control.with_suffix(".new").write_text(f"{hour * 3600 + minutes * 60 - time.time():+.0f}")
-        control.with_suffix(".new").replace(control)
-
-    library = next(Path("/usr/lib").glob("*/faketime/libfaketimeMT.so.1"))
-    variables = {"FAKETIME_TIMESTAMP_FILE": str(control), "FAKETIME_NO_CACHE": "1", "FAKETIME_DONT_FAKE_MONOTONIC": "1"}
-    return os.environ | variables | {"LD_PRELOAD": str(library)}, set_clock
 
 
 def test_premature_readings_are_held_capped_and_never_released_by_time(client, launch, faketime):
