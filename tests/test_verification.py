@@ -3,16 +3,24 @@
 import numpy as np
 import pandas as pd
 import pytest
+from prometheus_client import CollectorRegistry
 
 from aircast import skill
 from aircast.cli.report_state import assess_state
 from aircast.cli.state import opened
-from aircast.daemon.store.scores import RECENT_DAYS
+from aircast.daemon.store import Store
+from aircast.daemon.store.forecasts import HEAD, Batch
+from aircast.daemon.store.merging import Tally
+from aircast.daemon.store.scores import BLOCK, RECENT_DAYS
+from aircast.daemon.verification import Verifier
 from aircast.demo.replay import SAMPLE
 from aircast.models.card import FIXED_LEADS
+from aircast.models.history import History
+from aircast.records import Readings
 from aircast.regulations import Policy
 from aircast.tables import read_observations, read_runs
 from aircast.train.report import ForecastFile, Request, assess_table
+from aircast.variables import VARIABLES
 from tests.harness import HOUR, aircast, reading, stamp, until
 from tests.test_replay import messages
 
@@ -122,7 +130,7 @@ def test_late_corrected_and_withdrawn_observations_are_scored_again(client, laun
     del observed[HOUR + 2]
     send([reading(HOUR + 5, pm25=late), reading(HOUR + 7, pm25=55.5), reading(HOUR + 2, invalid=["pm25"])])
     assert_follows(HOUR + 11)
-    assert daemon.metric("aircast_station_score_hours", station=name, lead="1") == 10
+    assert daemon.metric("aircast_station_score_observations", station=name, lead="1") == 10
 
     # Weeks later, these hours have left memory and the recent scores.
     later = HOUR + 24 * (RECENT_DAYS + 5)
@@ -136,7 +144,7 @@ def test_late_corrected_and_withdrawn_observations_are_scored_again(client, laun
     aircast("invalidate", name, "pm25", *span, "--reason", "pump failed", "--state-dir", daemon.state)
     del observed[HOUR + 3], observed[HOUR + 4]
     assert_follows(later)
-    until(lambda: daemon.metric("aircast_score_hours", pollutant="pm25", lead="1", period="total") == 8)
+    until(lambda: daemon.metric("aircast_score_observations", pollutant="pm25", lead="1", period="total") == 8)
 
 
 def test_skill_compares_each_baseline_on_its_own_hours():
@@ -150,3 +158,32 @@ def test_skill_compares_each_baseline_on_its_own_hours():
         | {"run_hours": 1, "run_rmse": 8, "run_skill": 0.5}
     )
     assert np.isnan(skill.figures(np.zeros(len(skill.SUMS)))["run_skill"])
+
+
+def test_scores_take_the_last_revision_of_any_bundle_and_outlast_a_wrong_clock(tmp_path):
+    store, count = Store(tmp_path), BLOCK + 2
+    names, last = [f"s{station}" for station in range(count)], count - 1
+    values = np.full((2 * count, len(VARIABLES)), np.nan)
+    values[:, 0] = 10
+    step, stations = np.divmod(np.arange(2 * count), count)
+    readings = Readings(names, stations, HOUR + 1 + step, values, np.zeros(values.shape, np.uint16), [""])
+
+    def issue(origin, model, leads, stations, value, columns):
+        heads, record = np.zeros(len(stations), HEAD), np.full((len(stations), len(leads), columns), value)
+        heads["station"] = stations
+        store.forecasts.add(Batch("pm25", origin, 0, 0, model, leads, heads, record, np.zeros(0)))
+
+    store.observations.fill(readings, Tally(), overwrite=False)
+    issue(HOUR, "old", list(FIXED_LEADS), np.arange(count), 11, columns=8)
+    issue(HOUR, "new", [1], [last], 14, columns=6)
+    issue(HOUR + 1, "new", [1], [0, last], 16, columns=6)
+    for origin in (HOUR + 5, HOUR + 90_000, HOUR + 4, HOUR + 6):
+        registry = CollectorRegistry()
+        verifier = Verifier(store, registry)
+        while verifier.update(History.of(readings, first=origin, last=origin + 1)):
+            pass
+    biases = [skill.figures(store.scores.recent("pm25", station))["bias"][0] for station in (0, 1, last)]
+    labels = {"pollutant": "pm25", "period": "total", "lead": "1"}
+    assert biases == [3.5, 1, 5]
+    assert registry.get_sample_value("aircast_score_observations", labels) == count + 2
+    assert not any(family.samples for family in registry.collect() if "station" in family.name)  # past the cap

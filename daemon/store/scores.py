@@ -123,15 +123,15 @@ class ScoreTable:
 
     def forecasts(self, pollutant: str, hour: int, stations: int) -> np.ndarray:
         """float32 [record columns to RAW_RUN, FIXED_LEADS, stations]: the last revisions for an hour, by any bundle."""
-        result = np.full((RAW_RUN + 1, len(FIXED_LEADS), stations), np.nan, np.float32)
+        result = np.full((len(FIXED_LEADS), stations, RAW_RUN + 1), np.nan, np.float32)
         query = "SELECT leads, heads, record FROM batches WHERE origin = ? AND pollutant = ? ORDER BY id"
         for slot, lead in enumerate(FIXED_LEADS):
             for listed, heads, record in self._db.execute(query, (hour - lead, pollutant)):
                 who, leads = np.frombuffer(heads, HEAD)["station"], orjson.loads(listed)
                 if lead in leads:
                     record = np.frombuffer(record, "<f4").reshape(len(who), len(leads), -1)
-                    result[:, slot, who] = record[:, leads.index(lead), : RAW_RUN + 1].T
-        return result
+                    result[slot, who] = record[:, leads.index(lead), : RAW_RUN + 1]
+        return np.ascontiguousarray(result.transpose(2, 0, 1))
 
     def _first_day(self, recent: bool) -> int:
         return self.through // 24 - RECENT_DAYS + 1 if recent else 0
