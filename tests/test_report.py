@@ -110,7 +110,9 @@ def test_chunks_order_and_format_change_no_figure(tmp_path, monkeypatch):
     both = pd.concat([forecasts.assign(pollutant="pm25"), forecasts.assign(pollutant="o3", value=0.0)])
     shuffled = assessed(tmp_path, observed, both.sample(frac=1, random_state=0), request, "forecasts.csv").tables
     monkeypatch.setattr(reading, "CHUNK_ROWS", 4000)
-    for other in (shuffled, assessed(tmp_path, observed, forecasts, request).tables):
+    monkeypatch.setattr(reading, "LARGEST_SAVED", 0)
+    streamed = [assessed(tmp_path, observed, forecasts, request, name).tables for name in ("f.csv", "f.parquet")]
+    for other in (shuffled, *streamed):
         for name, table in whole.items():
             pd.testing.assert_frame_equal(other[name], table, rtol=1e-4)
     with pytest.raises(InputError, match="sort the table by origin"):
@@ -133,6 +135,17 @@ def test_a_bad_table_is_refused_with_its_cause(tmp_path, spoil, complaint):
     observed, forecasts = network(days=1, horizon=6)
     with pytest.raises(InputError, match=complaint):
         assessed(tmp_path, observed, spoil(forecasts))
+
+
+def test_a_table_that_a_spreadsheet_saved_again(tmp_path):
+    path = tmp_path / "saved.csv"
+    text = "Backtest\r\nOrigin;Station;Lead_h;Value;Q10;Q50;Q90\r\n1970-01-01T05:00:00Z;a;1;4,5;3;4;6\r\n;;;;;;\r\n"
+    path.write_text(text)
+    (forecast,) = ForecastFile(path).read("pm25", ["a"], 0, 9)
+    assert (forecast.origins.tolist(), forecast.values.ravel().tolist()) == ([5], [4.5, 3, 4, 6])
+    path.write_text(text.replace("4,5", "#DIV/0!"))
+    with pytest.raises(InputError, match="line 3, column 'Value': is not a finite number"):
+        ForecastFile(path)
 
 
 def test_what_is_left_out_or_looks_wrong_is_said(tmp_path):

@@ -95,7 +95,7 @@ def _from_table(
     from aircast.tables import read_observations, read_runs
     from aircast.train.report import ForecastFile, assess_table
 
-    table = ForecastFile(path)
+    table = ForecastFile(path, layout)
     runs = read_runs(model_runs, layout) if model_runs else []
     return assess_table(table, pollutant, read_observations(observations, layout), runs, request)
 

@@ -113,7 +113,7 @@ def outlook_tables(replay: outlook.Replay, evidence: Evidence, warnings: bool) -
         {"threshold": row["threshold"], "day": row["day"], "method": method, **_contingency(cell)}
         for row in (scores if warnings else [])
         for key, method in methods.items()
-        if isinstance(cell := row[key], outlook.Counts) and sum(cell)
+        if isinstance(cell := row[key], outlook.Counts) and any(cell)
     ]
     exceedances, reliability = zip(*_by_threshold(replay, truth), strict=True)
     return {

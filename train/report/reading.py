@@ -1,6 +1,7 @@
 """A forecasts table as a stream of whole forecasts, so that memory does not grow with its length."""
 
 from collections.abc import Iterator
+from itertools import chain, islice
 from pathlib import Path
 
 import numpy as np
@@ -11,11 +12,15 @@ import pyarrow.parquet
 
 from aircast.errors import InputError
 from aircast.tables.cells import unguard
+from aircast.tables.layout import Layout, ignore
+from aircast.tables.numbers import read_numbers
+from aircast.tables.sheets import open_sheets
 from aircast.times import HOUR_S, hour_stamp
 from aircast.train.backtest import Backtest
 from aircast.train.report.evidence import COLUMNS, LONGEST_LEAD_H
 
 CHUNK_ROWS = 1 << 20  # as many as a spreadsheet holds; a longer table must be in order of origin
+LARGEST_SAVED = 100 << 20  # bytes of CSV or Excel; a larger file is streamed, and must be as it was written
 SERIES = COLUMNS[:4]
 _TEXT = pa.dictionary(pa.int32(), pa.string())
 _TYPES = {"origin": pa.timestamp("s", "UTC"), "station": _TEXT, "lead_h": pa.int64()}
@@ -24,21 +29,25 @@ _AS_WRITTEN = "give the table as `aircast backtest` or `aircast export forecasts
 
 
 class ForecastFile:
-    def __init__(self, path: Path) -> None:
+    """It is read once."""
+
+    def __init__(self, path: Path, layout: Layout | None = None) -> None:
         if not path.is_file():
             raise InputError(
                 f"{path}: " + ("is a folder; for a state folder use --state-dir" if path.is_dir() else "no such file")
             )
         self.path, self._is_csv = path, path.suffix.lower() != ".parquet"
+        saved = self._is_csv and path.stat().st_size <= LARGEST_SAVED
+        batches = self._saved(layout or Layout()) if saved else self._streamed()
+        self._newest = -1  # origin that was read
         self.strangers: set[str] = set()  # stations that have no observations
-        next(self._batches(), None)  # a wrong file fails before the observations are read
+        self._batches = chain(list(islice(batches, 1)), batches)  # a wrong file fails before observations are read
 
     def read(self, pollutant: str, names: list[str], first: int, last: int) -> Iterator[Backtest]:
         """The forecasts from the origins `first` to `last`, in chunks of whole origins. Absent leads are NaN."""
         ids = {name: station for station, name in enumerate(names)}
-        self._newest = -1  # origin that was read
         parts: list[list[np.ndarray]] = []
-        for batch in self._batches():
+        for batch in self._batches:
             if sum(len(part[0]) for part in parts) >= CHUNK_ROWS:
                 rows = [np.concatenate(column) for column in zip(*parts, strict=True)]
                 going_on = rows[0] >= rows[0].max() // len(names) * len(names)  # the newest origin
@@ -49,7 +58,25 @@ class ForecastFile:
         if any(len(part[0]) for part in parts):
             yield self._gather([np.concatenate(column) for column in zip(*parts, strict=True)], names, first)
 
-    def _batches(self) -> Iterator[pa.RecordBatch]:
+    def _saved(self, layout: Layout) -> Iterator[pa.RecordBatch]:
+        """A table that a spreadsheet may have saved again."""
+
+        def is_header(cells: list[str]) -> int:
+            return all([cell.lower() for cell in cells].count(name) == 1 for name in _TYPES)
+
+        for sheet in open_sheets(self.path, layout, is_header, ", ".join(_TYPES), ignore):
+            sheet.keep(np.any([column.is_valid().to_numpy() for column in sheet.columns], axis=0))
+            at = {heading.lower(): column for column, heading in enumerate(sheet.headings)}
+            numbers = read_numbers(sheet, [at[name] for name in ("lead_h", *SERIES)], layout)
+            for column, each in numbers.items():
+                if np.isnan(each.values).any():
+                    raise sheet.fault("is not a finite number", int(np.isnan(each.values).argmax()), column)
+            table = {name: pa.array(numbers[at[name]].values) for name in ("lead_h", *SERIES)}
+            for name in at.keys() & {"origin", "station", "pollutant"}:
+                table[name] = pc.utf8_trim_whitespace(sheet.columns[at[name]])
+            yield from pa.table(table).to_batches()
+
+    def _streamed(self) -> Iterator[pa.RecordBatch]:
         try:
             if self._is_csv:
                 types = pyarrow.csv.ConvertOptions(column_types=_TYPES)
@@ -95,8 +122,8 @@ class ForecastFile:
             raise InputError(f"{self.path}: the column {name} has an empty cell; {_AS_WRITTEN}")
         try:
             return column.cast(_TYPES[name])
-        except pa.ArrowException:
-            raise InputError(f"{self.path}: {name} cannot be read from {column.type}; {_AS_WRITTEN}") from None
+        except pa.ArrowException as error:
+            raise InputError(f"{self.path}: {name} cannot be read ({str(error)[:80]!r}); {_AS_WRITTEN}") from None
 
     def _gather(self, rows: list[np.ndarray], names: list[str], first: int) -> Backtest:
         keys, leads, *series = rows
