@@ -13,6 +13,7 @@ from aircast.models.calibration import HIGHEST
 from aircast.models.forecaster import VERIFY_DELAY_H
 from aircast.models.history import History
 from aircast.models.outlook.paths import follow
+from aircast.quality import STUCK_H
 from aircast.regulations import DAYS, Policy
 from aircast.regulations.statistics import MARGIN_H, SPAN_H
 
@@ -21,7 +22,8 @@ NO_PERCENT = 255  # for a day that the forecast does not reach
 START = {"mean": (0.74, 0.0, 0.85), "max_8h": (0.9, 0.14, 0.92), "max_1h": (0.97, 0.25, 1.03)}
 BELOW, SHIFT, ABOVE = range(3)
 LEARN_EVERY_H = 3
-RATES = np.array([0.02, 0.004, 0.02], np.float32)  # for each lesson
+RATES = np.array([0.012, 0.0015, 0.012], np.float32)  # for each lesson; quicker ones chase the last episode
+FLAT_H = 24
 FARTHEST = 1.0  # that a station's state can move
 _SHARES = np.array([0.1, 0.5, 0.9], np.float32)
 _SIGNS = np.array([1, -1, -1], np.float32)  # how the state must move when too many days fall below a quantile
@@ -77,7 +79,7 @@ class Outlook:
         """`row_type` [batch], from the published hourly `values` [batch, 4, horizon]. Changes no state."""
         calendar, fresh_h = self.policy.calendar, self.policy.warnings.unknown_after_hours
         elapsed = min(origin + 1 - calendar.start(calendar.today(origin)), 23)
-        observed = history.observed(self.pollutant, stations, origin, max(MARGIN_H + elapsed, fresh_h))
+        observed = history.observed(self.pollutant, stations, origin, max(MARGIN_H + elapsed, fresh_h, FLAT_H))
         paths = follow(self.statistics, observed[:, -MARGIN_H - elapsed :], values)
 
         # From here on, arrays are [statistics or thresholds, DAYS, batch].
@@ -105,7 +107,7 @@ class Outlook:
         rows["observed_hours"] = usable[:, usable.shape[1] - elapsed :].sum(axis=1)
         rows["forecast_hours"] = min(24 - elapsed, values.shape[2])
         newest = history.reported(self.pollutant, stations, origin, fresh_h)[:, ::-1].argmax(axis=1)
-        rows["fresh"] = usable[np.arange(len(stations)), -1 - newest]
+        rows["fresh"] = usable[np.arange(len(stations)), -1 - newest] & ~_flat(observed[:, -FLAT_H:])
         return rows
 
     def learn(self, history: History, origin: int, issued: Callable[[int], np.ndarray]) -> bool:
@@ -142,6 +144,12 @@ class Outlook:
         rows, known = np.zeros((len(stations), self.state.shape[1]), np.float32), stations < len(self.state)
         rows[known] = self.state[stations[known]]
         return rows.reshape(len(stations), len(self.statistics), 3, DAYS)
+
+
+def _flat(observed: np.ndarray) -> np.ndarray:
+    """Quality control lets clean air rest at one low value, but so does a dead analyser: that gives no all-clear."""
+    by_hour = np.ascontiguousarray(observed.T)
+    return (np.fmin.reduce(by_hour) == np.fmax.reduce(by_hour)) & ((~np.isnan(by_hour)).sum(axis=0) >= STUCK_H)
 
 
 def _tenths(values: np.ndarray) -> np.ndarray:

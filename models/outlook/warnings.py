@@ -5,6 +5,7 @@ follows from it and the new daily figures, so what survives a restart is exactly
 """
 
 from collections.abc import Mapping
+from functools import reduce
 
 import numpy as np
 
@@ -13,7 +14,7 @@ from aircast.regulations import DAYS, Policy
 
 STATES = ("clear", "raised", "unknown")
 CLEAR, RAISED, UNKNOWN = range(3)
-NEWS_PERCENT, NEWS_SHARE = 10, 0.1  # a smaller change of probability, or of the peak, waits for the next renewal
+NEWS_PERCENT, NEWS_SHARE = 20, 0.2  # a smaller change of probability, or of the peak, waits for the next renewal
 _BY_DAY = ("raised", "doubted", "percent", "peak")
 
 
@@ -110,12 +111,12 @@ class Watch:
         """bool [notices]: whether each must be published now, in place of the previous one."""
         before = self.carry(previous, origin)
         moved = (before["raised"] != notices["raised"]) | (before["doubted"] != notices["doubted"])
-        moved |= np.abs(before["percent"].astype(np.int16) - notices["percent"]) >= NEWS_PERCENT
-        moved |= np.abs(before["peak"].astype(np.float32) - notices["peak"]) > NEWS_SHARE * before["peak"]
         moved |= previous["raised"] != before["raised"]  # its first day is over
+        (percent, peak), (new_percent, new_peak) = _headlines(before), _headlines(notices)
+        drifted = (np.abs(new_percent - percent) >= NEWS_PERCENT) | (np.abs(new_peak - peak) > NEWS_SHARE * peak)
         recounted = (previous["stations"] != notices["stations"]).any(axis=1) | (previous["state"] != notices["state"])
         spent = (previous["renew_at"] <= origin) | ((before["days"] == 0) & (notices["days"] > 0))
-        return moved.any(axis=(1, 2)) | recounted | spent | (previous["origin"] > origin)
+        return moved.any(axis=(1, 2)) | drifted.any(axis=1) | recounted | spent | (previous["origin"] > origin)
 
     def carry(self, previous: np.ndarray, origin: int) -> np.ndarray:
         """A copy as of this origin, without the days that are over."""
@@ -131,3 +132,8 @@ class Watch:
                 notices[name][other_day] = taken * ((source >= 0) & (source < DAYS))
             notices["days"][other_day] = (previous["days"][other_day] - np.abs(passed)).clip(min=0)
         return notices
+
+
+def _headlines(notices: np.ndarray) -> list[np.ndarray]:
+    """The probability and the peak that are published, each int [notices, thresholds]: the highest of any day."""
+    return [reduce(np.maximum, notices[name].T).T.astype(np.int32) for name in ("percent", "peak")]

@@ -92,8 +92,14 @@ def test_days_beyond_the_horizon_have_no_figure_and_no_all_clear():
 
 @pytest.mark.parametrize(
     ("latest", "state"),
-    [([np.nan] * 2, "clear"), ([np.nan] * 3, "unknown"), ([12.5] * 21, "unknown"), ([-999, np.nan], "unknown")],
-    ids=["late", "silent", "stuck", "flagged"],
+    [
+        pytest.param([np.nan] * 2, "clear", id="late"),
+        pytest.param([np.nan] * 3, "unknown", id="silent"),
+        pytest.param([12.5] * 21, "unknown", id="stuck"),
+        pytest.param([0.0] * 12, "clear", id="a clean night"),
+        pytest.param([0.0] * 12 + [np.nan] + [0.0] * 11, "unknown", id="stuck at zero"),
+        pytest.param([-999, np.nan], "unknown", id="flagged"),
+    ],
 )
 def test_only_a_working_analyser_gives_an_all_clear(latest, state):
     watch = Watch(Policy("UTC", "us"), "pm25")

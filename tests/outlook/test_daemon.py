@@ -1,0 +1,145 @@
+"""Daily figures and warnings through a real broker."""
+
+import signal
+from datetime import date, timedelta
+
+import numpy as np
+
+from aircast.daemon.store import Store
+from aircast.models.bundle import Bundle, starter_path
+from aircast.models.forecaster import Forecaster
+from aircast.models.history import History
+from aircast.models.runtime import OnnxRuntime
+from aircast.regulations import Policy
+from aircast.tables import Layout, read_observations
+from aircast.train.backtest import backtest
+from aircast.train.outlook import replay
+from tests.harness import aircast, reading, stamp, until
+
+MIDNIGHT = 490_008 - 8  # 25 November 2025 in Shanghai
+CHINA = 'zone = "Asia/Shanghai"\nrules = "china"\n'
+AREA = "North%2FEast 50%25"
+
+
+def air(hour, level):
+    return reading(hour, pm25=round(level * (1 + 0.05 * np.sin(hour)), 1))
+
+
+def notices(client, subject, kind="stations"):
+    return client.on(f"aircast/warnings/{kind}/{subject}/pm25")
+
+
+def notice(client, subject, origin, state, kind="stations"):
+    """Wait until this is the last word."""
+
+    def last():
+        body = [None, *notices(client, subject, kind)][-1]
+        return body if body and (body["origin"], body["state"]) == (stamp(origin), state) else None
+
+    return until(last)
+
+
+def test_a_warning_is_raised_outlasts_restarts_and_silence_and_is_withdrawn(broker, launch, tmp_path):
+    (tmp_path / "stations.csv").write_text(
+        "station,latitude,longitude,area\nsmog,,,North/East 50%\nclean,,,North/East 50%\n"
+    )
+    client = broker.client("aircast/forecasts/#", "aircast/warnings/#")
+    daemon = launch("--stations", tmp_path / "stations.csv", settings=f"silence_hours = 5\n{CHINA}")
+    now = MIDNIGHT + 5
+    client.observe("clean", [air(hour, 8) for hour in range(now - 72, now + 1)])
+    assert notice(client, AREA, now, "unknown", "areas")["stations"] == {"clear": 1, "raised": 0, "unknown": 1}
+    client.observe("smog", [air(hour, 300) for hour in range(now - 72, now + 1)])
+
+    forecast = client.forecast("smog", now)
+    daily = forecast["daily"]
+    assert daily["dates"] == [str(date(2025, 11, 25) + timedelta(days)) for days in range(4)]
+    assert (daily["rules"], daily["observed_hours"], daily["forecast_hours"]) == ("china", 6, 18)
+    hours = [air(hour, 300)["pm25"] for hour in range(MIDNIGHT, now + 1)] + forecast["value"][:90]
+    np.testing.assert_allclose(daily["mean"]["value"], np.reshape(hours, (4, 24)).mean(axis=1), atol=0.051)
+    assert daily["sub_index"]["index"] == "china-2026"
+    assert daily["sub_index"]["value"][0] > 200 and daily["sub_index"]["colour"][0] in ("#99004c", "#7e0023")
+    chances = {each["threshold"]: each["probability"][0] for each in daily["exceedance"]}
+    assert chances["grade-2"] >= chances["heavy"] > 0.5
+
+    raised = notice(client, "smog", now, "raised")
+    assert (raised["threshold"], raised["start"], raised["probability"]) == ("heavy", stamp(MIDNIGHT), chances["heavy"])
+    assert (raised["peak"], raised["lower"][0]["threshold"]) == (max(daily["mean"]["value"][:3]), "grade-2")
+    clear = notice(client, "clean", now, "clear")
+    assert (clear["expires_at"], clear["through"]) == (forecast["expires_at"], "2025-11-27")
+    area = notice(client, AREA, now, "raised", "areas")
+    assert (area["area"], area["peak"]) == ("North/East 50%", raised["peak"])
+    until(lambda: daemon.metric("aircast_warned_stations", threshold="heavy") == 1)
+    assert daemon.metric("aircast_exceedance_probability", threshold="heavy", day="0") == chances["heavy"]
+
+    # Both the daemon and the broker lose their memory.
+    daemon.kill()
+    broker.stop()
+    broker.start()
+    daemon.start()
+    client = broker.client("aircast/forecasts/#", "aircast/warnings/#")
+    assert notice(client, "smog", now, "raised") == raised
+    assert notice(client, AREA, now, "raised", "areas") == area
+    assert client.forecast("smog", now) == forecast
+
+    for hour in range(now + 1, now + 8):
+        client.observe("clean", air(hour, 8))
+    now += 7
+    silent, area = notice(client, "smog", now, "unknown"), notice(client, AREA, now, "unknown", "areas")
+    assert silent["threshold"] == area["threshold"] == "heavy"
+    assert client.forecasts("smog")[-1] is None
+    assert [body["state"] for body in notices(client, "smog")][-7:] == 2 * ["raised"] + 5 * ["unknown"]
+    assert client.forecast("smog", now - 2)["daily"]["dates"][0] == "2025-11-25"
+    assert client.forecast("smog", now - 2)["daily"]["mean"]["value"][0] is None  # 19 of the 20 hours it needs
+    assert notice(client, "clean", now, "clear")["expires_at"] > clear["expires_at"]
+
+    store = Store(daemon.state)
+    store.roster.load()
+    smog, clean = store.roster.ids["smog"], store.roster.ids["clean"]
+    assert store.outlook.current("pm25").stations.tolist() == [clean]
+    assert store.outlook.warnings("stations", "pm25").rows["state"][[clean, smog]].tolist() == [0, 2]
+    assert next(store.outlook.history("pm25", 0, now, smog)).figures[0, 0, 0].tolist() == daily["mean"]["value"]
+    assert len(list(store.outlook.warning_history("stations", "pm25", 0, now, smog))) == 8
+
+    # Other thresholds leave the warning standing. Taking an analyser out of service ends its all-clear at once.
+    own = '[[thresholds]]\nname = "1% of days"\npollutant = "pm25"\nstatistic = "mean"\nabove = 100\n'
+    daemon.config.write_text(f"silence_hours = 5\n{CHINA}{own}")
+    daemon.process.send_signal(signal.SIGHUP)
+    assert client.forecast("clean", now, revision=1)["daily"]["exceedance"][1]["threshold"] == "1% of days"
+    aircast("invalidate", "clean", "--from", stamp(now + 1), "--reason", "repair", "--state-dir", daemon.state)
+    notice(client, "clean", now, "unknown")
+    until(lambda: daemon.metric("aircast_warning_stations", state="unknown") == 2)
+    assert store.outlook.warnings("stations", "pm25").rows["raised"][smog, :, 0].tolist() == [True, False, True]
+
+    daemon.config.write_text("")
+    daemon.process.send_signal(signal.SIGHUP)
+    until(lambda: notices(client, "smog")[-1] is None and notices(client, AREA, "areas")[-1] is None)
+    until(lambda: "daily" not in client.forecasts("clean")[-1])
+    assert daemon.log.read_text().count("no daily figures") == 1
+
+
+def test_the_daemon_publishes_what_a_backtest_replays(client, launch, tmp_path):
+    random, first, last = np.random.default_rng(1), MIDNIGHT, MIDNIGHT + 100
+    hours = range(first, last + 1)
+    o3 = [round(120 - 80 * np.cos((hour - first) * np.pi / 12) + random.normal(0, 15), 1) for hour in hours]
+    daemon = launch(settings='zone = "Asia/Kolkata"\nrules = "us"')
+    for hour, value in zip(hours, o3, strict=True):
+        client.observe("a", reading(hour, o3=value))
+        if hour == first + 70:
+            client.forecast("a", hour, "o3")
+            daemon.kill()
+            daemon.start()
+    published = client.forecast("a", last, "o3")["daily"]
+
+    lines = [f"{stamp(hour)},a,{value}\n" for hour, value in zip(hours, o3, strict=True)]
+    (tmp_path / "o3.csv").write_text("".join(["time,station,o3\n", *lines]))
+    history, bundle = History.of(read_observations([tmp_path / "o3.csv"], Layout())), Bundle.load(starter_path("o3"))
+    forecasts = backtest(Forecaster(bundle, OnnxRuntime(bundle), {}), history, first, last)
+    replayed = replay(Policy.of("Asia/Kolkata", "us"), "o3", history, [forecasts])
+
+    table = Store(daemon.state).outlook
+    live = np.concatenate([daily.rows for daily in table.history("o3", first, last)])
+    np.testing.assert_allclose(live["tenths"], replayed.rows["tenths"], atol=2)
+    np.testing.assert_allclose(live["percent"], replayed.rows["percent"], atol=1)
+    warned = np.concatenate([each.rows["raised"] for each in table.warning_history("stations", "o3", first, last)])
+    assert warned.any() and (warned == replayed.notices["raised"]).all()
+    assert published["max_8h"]["q90"] == (live["tenths"][-1, 0, 3] / 10).tolist()
