@@ -122,7 +122,7 @@ def _hours(store: Store, settings: Settings, count: int, hours: int = 6) -> tupl
         store.roster.enrol(names)
         outbox = Outbox(store, "aircast", metrics)
         policy = adopt_policy(settings, store, outbox, metrics.registry)
-        desks = {t: Desk(Outlook(policy, t), t, sites, history, store, outbox, settings, metrics) for t in TARGETS}
+        desks = {t: Desk(Outlook(policy, t), sites, history, store, outbox, settings, metrics) for t in TARGETS}
         sent = notices = 0
         for step in range(hours + 1):
             if step == 1:  # in the first hour, every notice is news

@@ -43,12 +43,9 @@ class Network:
         self._admit()
         policy = adopt_policy(settings, store, outbox, metrics.registry)
         self._issuers = []
+        shared = (self.history, store, outbox, settings, metrics)
         for each in forecasters:
-            outlook, shared = (
-                policy and Outlook(policy, each.bundle.target),
-                (self.history, store, outbox, settings, metrics),
-            )
-            desk = Desk(outlook, each.bundle.target, sites or {}, *shared) if outlook else None
+            desk = Desk(Outlook(policy, each.bundle.target), sites or {}, *shared) if policy else None
             self._issuers.append(Issuer(each, desk, *shared))
         self._open(origin - _LONGEST_WAIT_H)
 

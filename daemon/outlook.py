@@ -50,7 +50,6 @@ class Desk:
     def __init__(
         self,
         outlook: Outlook,
-        model: str,
         sites: Mapping[str, Site],
         history: History,
         store: Store,
@@ -61,7 +60,7 @@ class Desk:
         self._outlook, self._policy, self._pollutant = outlook, outlook.policy, outlook.pollutant
         self._history, self._sites, self._store, self._outbox, self._settings = history, sites, store, outbox, settings
         self._watch, self._gauges = Watch(self._policy, self._pollutant), _gauges(metrics.registry)
-        self._state_key = f"{model} daily {self._policy.rules_name}"
+        self._state_key = f"{self._pollutant} daily {self._policy.rules_name}"  # it outlasts a change of model
         if saved := store.forecasts.calibration(self._state_key):
             outlook.state = saved[1]
         self._area_ids = store.outlook.enrol_areas(site.area for site in sites.values() if site.area)
@@ -114,12 +113,8 @@ class Desk:
         self._grow()
         origin, standing = self._history.first, self._store.roster.standing[: len(self._areas)]
         placed = self._configured | (standing["heard_hour"] >= origin - 24 * self._settings.idle_station_days)
-        watched = (
-            placed
-            & self._store.roster.served(slice(len(standing)))
-            & (self._history.first_hour[:, COLUMN[self._pollutant]] <= origin)
-        )
-        watched |= alive
+        measures = self._history.first_hour[:, COLUMN[self._pollutant]] <= origin
+        watched = alive | (placed & measures & self._store.roster.served(slice(len(standing))))
         self._withdraw("stations", watched)
         self._percent[~watched] = 0
         self.lose(np.flatnonzero(watched & ~alive), now)
