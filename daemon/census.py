@@ -22,10 +22,11 @@ from aircast.variables import COLUMN, TARGETS, VARIABLES
 
 SILENT_H = 3  # the origin and the two hours before it have brought nothing
 LOOKBACK_H = 48  # for an analyser's last usable value
-EVERY_S, BUSY_EVERY_S = 2.0, 30.0
-MOST_SHARE = 0.005  # of the main loop's time
+SOONEST_S, LATEST_S = 1.0, 60.0  # between counts
+MOST_SHARE = 0.005  # of the main loop's time, within those bounds
 LONGEST_LABEL = 200
 
+_CHANGES = "SELECT total_changes()"
 _HEAD = [("batch", "i8"), ("expires_at", "i8"), ("model_run", "?"), ("provisional", "?")]
 _RETAINED = np.dtype([*_HEAD, ("values", "f4", (len(FIXED_LEADS), len(SERIES)))])
 
@@ -45,18 +46,20 @@ class Census:
         self._history, self._store, self._outbox = history, store, outbox
         self._configured, self._settings, self._metrics = configured, settings, metrics
         self._retained = {pollutant: np.zeros(0, _RETAINED) for pollutant in TARGETS}
-        self._due_at = time.monotonic()
+        self._counted_at, self._pause_s, self._changes = -LATEST_S, SOONEST_S, 0
 
     def update(self, busy: bool) -> None:
-        """Count, if it is time to. Call it in a transaction; while `busy`, forecasts go first."""
-        if time.monotonic() < self._due_at + busy * BUSY_EVERY_S:
+        """Count, if the store has changed. Call it in a transaction; while `busy`, forecasts go first."""
+        waited_s, db = time.monotonic() - self._counted_at, self._store.db
+        if waited_s < LATEST_S and (busy or waited_s < self._pause_s or self._changes == db.value(_CHANGES)):
             return
         began = time.thread_time()
         try:
             self._metrics.census.families = list(self.count())
         except Exception as error:  # watching the forecasts must never stop them
             self._metrics.fail("census", f"the stations could not be counted: {error!r}", trace=True)
-        self._due_at = time.monotonic() + max(EVERY_S, (time.thread_time() - began) / MOST_SHARE)
+        self._counted_at, self._changes = time.monotonic(), db.value(_CHANGES)
+        self._pause_s = max(SOONEST_S, (time.thread_time() - began) / MOST_SHARE)
 
     def count(self) -> Iterator[GaugeMetricFamily]:
         roster, origin = self._store.roster, self._history.first
