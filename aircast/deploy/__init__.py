@@ -1,0 +1,1 @@
+"""What `aircast init` writes: the files under config/ and systemd/, filled in for one box."""

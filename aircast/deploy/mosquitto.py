@@ -1,0 +1,85 @@
+"""A broker with a login for each station, which may write only its own topic."""
+
+import hashlib
+import json
+import re
+import secrets
+from base64 import b64encode
+from collections.abc import Collection
+from pathlib import Path
+from typing import NamedTuple
+from urllib.parse import quote
+
+from aircast.deploy.files import SECRET, File, shipped
+
+DAEMON, CAMX, READER = "aircast/daemon", "aircast/camx", "aircast/reader"  # as in aircast.acl
+TLS_PORT = 8883
+QUEUED_PER_STATION = 2 * 72  # as aircast.conf explains
+LEAST_PLANNED = 1000  # stations, for the queue
+SHORTEST_SAVE_S, LONGEST_SAVE_S, STATIONS_PER_SAVE_S = 30, 300, 10  # a larger network makes each save dearer
+HASH_ROUNDS = 101  # Mosquitto's own; the passwords are random, so more would add nothing
+
+
+class Broker(NamedTuple):
+    port: int
+    listen: str | None  # an address for plain MQTT, beside loopback
+    tls: tuple[Path, Path] | None  # a certificate and its key
+    stations: Collection[str]
+    planned: int  # stations
+
+    @property
+    def queue(self) -> int:
+        return max(self.planned, LEAST_PLANNED) * QUEUED_PER_STATION
+
+    @property
+    def save_every_s(self) -> int:
+        return min(max(self.planned // STATIONS_PER_SAVE_S, SHORTEST_SAVE_S), LONGEST_SAVE_S)
+
+    def files(self, folder: Path) -> dict[str, File]:
+        logins = {station: _login(station) for station in self.stations}
+        passwords = {login: secrets.token_hex(16) for login in (DAEMON, CAMX, READER, *logins.values())}
+        acl = shipped("config/mosquitto/aircast.acl") + "".join(
+            f"\nuser {login}\ntopic write {_topic(station)}\n" for station, login in logins.items() if login != station
+        )
+        users = [(READER, "aircast/forecasts/#"), *((login, _topic(station)) for station, login in logins.items())]
+        handouts = [{"username": login, "password": passwords[login], "topic": topic} for login, topic in users]
+        hashes = "".join(f"{login}:{_hashed(password)}\n" for login, password in passwords.items())
+        return {
+            "mosquitto/aircast.conf": File(self._configuration(folder)),
+            "mosquitto/aircast.acl": File(acl, SECRET),  # newer brokers object to one that all can read
+            "mosquitto/passwords": File(hashes, SECRET),
+            "mqtt-password": File(passwords[DAEMON] + "\n", SECRET),
+            "camx-password": File(passwords[CAMX] + "\n", SECRET),
+            "logins.json": File(json.dumps(handouts, indent=2, ensure_ascii=False) + "\n", SECRET),
+        }
+
+    def _configuration(self, folder: Path) -> str:
+        addresses = [self.listen] if self.listen == "0.0.0.0" else filter(None, ("127.0.0.1", self.listen))
+        listeners = [f"{self.port} {address}" for address in dict.fromkeys(addresses)]
+        if self.tls:
+            listeners.append(f"{TLS_PORT}\ncertfile {self.tls[0]}\nkeyfile {self.tls[1]}")
+        values = {
+            "password_file": folder / "mosquitto/passwords",
+            "acl_file": folder / "mosquitto/aircast.acl",
+            "autosave_interval": self.save_every_s,
+            "max_queued_messages": self.queue,
+            "listener": "\nlistener ".join(listeners),
+        }
+        text = shipped("config/mosquitto/aircast.conf")
+        return re.sub(rf"(?m)^({'|'.join(values)}) .*", lambda line: f"{line[1]} {values[line[1]]}", text)
+
+
+def _login(station: str) -> str:
+    """The station's name, unless it has the colon at which a password file ends a name."""
+    return f"station/{quote(station)}" if ":" in station else station
+
+
+def _topic(station: str) -> str:
+    return f"aircast/observations/{station}"
+
+
+def _hashed(password: str) -> str:
+    """As `mosquitto_passwd` writes it."""
+    salt = secrets.token_bytes(12)
+    digest = hashlib.pbkdf2_hmac("sha512", password.encode(), salt, HASH_ROUNDS)
+    return f"$7${HASH_ROUNDS}${b64encode(salt).decode()}${b64encode(digest).decode()}"

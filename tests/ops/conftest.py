@@ -1,0 +1,8 @@
+import pytest
+
+from tests.ops.rig import Box
+
+
+@pytest.fixture(scope="package")
+def box(tmp_path_factory):
+    return Box(tmp_path_factory.mktemp("box"))
