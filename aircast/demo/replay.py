@@ -7,7 +7,8 @@ import sys
 import tempfile
 import time
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
+from datetime import datetime, timezone
 from pathlib import Path
 from typing import Any
 
@@ -20,11 +21,12 @@ from aircast.mqtt import Connection, Credentials
 from aircast.records import Readings
 from aircast.settings import Settings
 from aircast.tables import read_observations
-from aircast.times import hour_stamp
+from aircast.times import hour_of, hour_stamp
 from aircast.variables import COLUMN, TARGETS, VARIABLES
 
 SAMPLE = Path(__file__).parent
 HISTORY_H, LEAD_H, STATION = 14 * 24, 6, "Wanliu"
+LAST_ORIGIN = hour_of(datetime(2016, 4, 29, 6, tzinfo=timezone.utc))  # as smog builds up, so that there are warnings
 WAIT_S = 60
 INTRODUCTION = """Replaying 12 stations of the Beijing Multi-Site Air-Quality Data (UCI Machine Learning Repository),
 from hours that the starter models never saw."""
@@ -68,7 +70,7 @@ class Feed:
             self._latest |= {message.topic: orjson.loads(message.payload or b"{}") for message in messages}
 
 
-def replay(hours: int, pause: float) -> None:
+def replay(hours: int, pause: float, stay_s: float) -> None:
     for number in (signal.SIGTERM, signal.SIGHUP):
         signal.signal(number, signal.default_int_handler)  # so that the children are stopped too
     console, port, http = Console(highlight=False, soft_wrap=True), _free_port(), f"127.0.0.1:{_free_port()}"
@@ -77,17 +79,21 @@ def replay(hours: int, pause: float) -> None:
         stack.enter_context(_child("aircast.demo.broker", str(port)))
         sample = read_observations([SAMPLE / "beijing.parquet"], note=lambda _: None)
         _await_port(port)
-        options = ["--broker", f"mqtt://127.0.0.1:{port}", "--state-dir", state_dir, "--http", http, "--clock", "feed"]
-        stack.enter_context(_child("aircast", "run", *options, "--stations", str(SAMPLE / "stations.csv")))
+        options = ["--broker", f"mqtt://127.0.0.1:{port}", "--state-dir", state_dir, "--http", http]
+        stack.enter_context(_child("aircast", "run", *options, "--config", str(SAMPLE / "aircast.toml")))
         feed = Feed(port, sample)
-        console.print(f"\n{INTRODUCTION}\nMetrics: http://{http}/metrics\n")
+        console.print(f"\n{INTRODUCTION}\nWatch it on the page: [bold]http://{http}/[/]\n")
         _show(console, feed, sample, hours, pause)
+        if stay_s:
+            with suppress(KeyboardInterrupt):
+                console.print(f"\nThe page stays at [bold]http://{http}/[/] for {stay_s:g} s. Ctrl-C ends the demo.")
+                time.sleep(stay_s)
 
 
 def _show(console: Console, feed: Feed, sample: Readings, hours: int, pause: float) -> None:
     headings = "".join(f"{name + ' forecast':>15}{'80 % range':>12}{'observed':>10}" for name in TARGETS)
     console.print(f"[bold]{STATION}, {LEAD_H} hours ahead, in µg/m³[/]\n{'origin (UTC)':16}{headings}")
-    first = int(sample.hour.min()) + HISTORY_H
+    first = LAST_ORIGIN - hours + 1
     outcomes: dict[str, list[list[float]]] = {pollutant: [] for pollutant in TARGETS}
     for origin in range(first, first + hours):
         feed.send(origin if origin > first else first - HISTORY_H, origin)

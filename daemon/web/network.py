@@ -19,7 +19,7 @@ def overview(view: View) -> dict[str, Any]:
     placed |= np.array([name in view.sites for name in roster.names], bool)
     for each in current.values():
         placed |= each["origin"] != 0
-    listed = np.flatnonzero(placed & ~standing["retired"])
+    listed = np.flatnonzero(placed & roster.served())
     unheard = [name for name in view.sites if name not in roster.ids]
     names = [*map(roster.names.__getitem__, listed.tolist()), *unheard]
     sites = [view.sites.get(name, NOWHERE) for name in names]
@@ -81,10 +81,12 @@ def _warned(view: View, policy: Policy, pollutant: str, stations: np.ndarray) ->
     raised = rows["raised"].any(axis=2)
     highest = (raised * np.arange(1, raised.shape[1] + 1)).max(axis=1) - 1
     lapsed = (highest < 0) & (everyone["raised"][stations].any(axis=(1, 2)) | (rows["days"] == 0))  # at midnight
+    percent = rows["percent"][np.arange(len(rows)), highest]
     return {
         "warning": _labels(STATES, np.where(lapsed, UNKNOWN, rows["state"])),
         "threshold": _labels([each.name for each in policy.thresholds(pollutant)], highest),
-        "probability": np.where(highest < 0, np.nan, rows["percent"][np.arange(len(rows)), highest].max(axis=1) / 100),
+        "probability": np.where(highest < 0, np.nan, percent.max(axis=1) / 100),
+        "likeliest_day": _or_null(np.where(highest < 0, -1, percent.argmax(axis=1))),
     }
 
 

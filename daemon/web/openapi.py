@@ -103,6 +103,7 @@ def _network() -> Schema:
         "warning": _one_of(*STATES),
         "threshold": _maybe(TEXT, "The highest that is warned of. It stands while the state is unknown."),
         "probability": _maybe(NUMBER, "Of passing it, on the likeliest day."),
+        "likeliest_day": _maybe(INTEGER, "A place in `rules.dates`."),
     }
     return _object(
         **_context(),

@@ -112,8 +112,8 @@ class Routes:
             store = Store(setup.settings.state_dir, create=False)
             with closing(store.db), store.db.transaction(write=False):
                 store.db.execute("PRAGMA query_only = ON")
-                return make(View(store, setup.settings, setup.sites, self._problems()))
-        except (InputError, sqlite3.Error):
+                return make(View(store, setup.settings, setup.served, self._problems()))
+        except (InputError, OSError, sqlite3.Error):
             return Reply.error(503, "the state folder cannot be read", {"Retry-After": "10"})
 
 
@@ -124,7 +124,8 @@ def _station(view: View, query: str) -> Reply:
     key, name = given[0]
     if key == "id":
         name = names[int(name)] if name.isdecimal() and len(name) < 10 and int(name) < len(names) else ""
-    if name not in view.store.roster.ids and name not in view.sites:
+    known = view.store.roster.ids.get(name)
+    if name not in view.sites and (known is None or view.store.roster.standing["guest"][known]):
         return Reply.error(404, f"no station has this {key}")
     return Reply.json(station.detail(view, name))
 

@@ -4,7 +4,8 @@ import { fill, html } from "./dom.js";
 import { HOUR, STATISTICS, UNIT, name, number, seconds } from "./words.js";
 
 const INK = "#16232e", FAINT = "#566573", RULE = "#e3e8ed", BLUE = "#0b66b3", BAND = "#0b66b326", RUN = "#a35a00", LIMIT = "#b3261e";
-const FONT = "12px system-ui, sans-serif";
+const FONT = "12px Inter, system-ui, sans-serif";
+const LONGEST_H = 30 * 24; // under a wrong clock, the forecast can lie years from now
 const plots = new Map(); // by the element that holds each
 
 const sizes = new ResizeObserver((entries) => {
@@ -20,7 +21,8 @@ export function dropCharts() {
 export function chart({ observations, forecast, model_run: run, state }, thresholds, clock, title) {
   const first = seconds(observations.start);
   const place = (source) => (seconds(source.start) - first) / HOUR;
-  const length = Math.max(...[observations, forecast, run].filter(Boolean).map((each) => place(each) + each.value.length));
+  const ends = [observations, forecast, run].filter(Boolean).map((each) => place(each) + each.value.length);
+  const length = Math.min(Math.max(...ends), LONGEST_H);
   const times = Array.from({ length }, (_, at) => first + at * HOUR);
   const column = (source, key) => times.map((_, at) => source?.[key][at - place(source)] ?? null);
   const [observed, unused, value, low, high, raw] = [
@@ -30,10 +32,12 @@ export function chart({ observations, forecast, model_run: run, state }, thresho
   const usable = [observed, value, high, raw].flat().filter((each) => each !== null);
   const [bottom, top] = [Math.min(0, ...usable), 1.1 * Math.max(10, thresholds[0]?.above ?? 0, ...usable)];
   const pinned = unused.map((each) => (each === null ? null : Math.max(bottom, Math.min(each, top)))); // a 9999 must not flatten the rest
+  const starts = midnights(times, clock);
   const visible = thresholds.filter((each) => each.above < top);
 
   const holder = html("div", { class: "plot", role: "img", "aria-label": `${title} by the hour: observations and the forecast` });
-  const readout = html("p", { class: "readout" }), axis = { stroke: FAINT, font: FONT, grid: { stroke: RULE, width: 1 }, ticks: { show: false } };
+  const hint = html("span", { class: "faint" }, "Point at an hour to read its values."), readout = html("p", { class: "readout" }, hint);
+  const axis = { stroke: FAINT, font: FONT, grid: { stroke: RULE, width: 1 }, ticks: { show: false } };
   const line = (stroke, width, more) => ({ stroke, width, points: { show: false }, ...more });
   const told = (at) => [
     html("b", null, clock.short(times[at])),
@@ -45,7 +49,7 @@ export function chart({ observations, forecast, model_run: run, state }, thresho
     cursor: { y: false, drag: { x: false, y: false }, points: { show: false } },
     scales: { x: { time: false }, y: { range: () => [bottom, top] } },
     axes: [
-      { ...axis, size: 28, splits: (plot) => midnights(times, clock, plot.width < 520 ? 2 : 1), values: (_, splits) => splits.map(clock.weekday) },
+      { ...axis, size: 28, splits: () => starts, values: () => [] },
       { ...axis, size: 40 },
     ],
     series: [
@@ -55,8 +59,8 @@ export function chart({ observations, forecast, model_run: run, state }, thresho
     ],
     bands: [{ series: [1, 2], fill: BAND }],
     hooks: {
-      draw: [(plot) => annotate(plot, visible, clock.now)],
-      setCursor: [(plot) => fill(readout, plot.cursor.idx !== null && told(plot.cursor.idx))],
+      draw: [(plot) => annotate(plot, visible, starts, clock)],
+      setCursor: [(plot) => fill(readout, plot.cursor.idx == null ? hint : told(plot.cursor.idx))],
     },
   }, [times, high, low, raw, value, observed, pinned], holder));
   sizes.observe(holder);
@@ -69,14 +73,13 @@ export function chart({ observations, forecast, model_run: run, state }, thresho
     visible.map((each) => key("limit", [name(each.threshold), `: ${STATISTICS[each.statistic]} ${each.above} ${UNIT}`]))));
 }
 
-/** Every `step`th local midnight. In a half-hour zone it lies within an hour. */
-function midnights(times, clock, step) {
+/** In a half-hour zone they lie within an hour. */
+function midnights(times, clock) {
   const days = times.map((time) => clock.local(time));
-  const starts = times.flatMap((time, at) => (at && days[at].getUTCDate() !== days[at - 1].getUTCDate() ? time - 60 * days[at].getUTCMinutes() : []));
-  return starts.filter((_, at) => at % step === 0);
+  return times.flatMap((time, at) => (at && days[at].getUTCDate() !== days[at - 1].getUTCDate() ? time - 60 * days[at].getUTCMinutes() : []));
 }
 
-function annotate(plot, thresholds, now) {
+function annotate(plot, thresholds, starts, clock) {
   const { ctx, bbox: { left, top, width, height } } = plot, ratio = uPlot.pxRatio;
   const rule = (colour, dash, from, to) => {
     Object.assign(ctx, { strokeStyle: colour, fillStyle: colour, lineWidth: ratio }).setLineDash(dash.map((each) => each * ratio));
@@ -89,8 +92,13 @@ function annotate(plot, thresholds, now) {
     rule(LIMIT, [2, 3], [left, y], [left + width, y]);
     ctx.fillText(above, left + width - 2 * ratio, y - ratio);
   }
-  const x = Math.min(plot.valToPos(now, "x", true), left + width);
+  const x = Math.min(plot.valToPos(clock.now, "x", true), left + width);
   rule(FAINT, [], [x, top], [x, top + height]);
   ctx.fillText("now", x - 4 * ratio, top + 13 * ratio);
+  ctx.textAlign = "center";
+  for (const noon of [starts[0] - 24 * HOUR, ...starts].map((start) => start + 12 * HOUR)) {
+    const at = plot.valToPos(noon, "x", true), text = clock.weekday(noon);
+    if (at >= left && at <= left + width) ctx.fillText(plot.width < 520 ? text.slice(0, 3) : text, at, top + height + 20 * ratio);
+  }
   ctx.restore();
 }

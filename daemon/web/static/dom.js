@@ -23,7 +23,7 @@ export function keepingFocus(draw) {
 export function paint(colour) {
   if (!colour) return {};
   const [red, green, blue] = [1, 3, 5].map((at) => (parseInt(colour.slice(at, at + 2), 16) / 255) ** 2.2);
-  return { "--paint": colour, "--on-paint": 0.2126 * red + 0.7152 * green + 0.0722 * blue > 0.18 ? "#000" : "#fff" };
+  return { "--paint": colour, "--on-paint": 0.2126 * red + 0.7152 * green + 0.0722 * blue > 0.25 ? "#000" : "#fff" };
 }
 
 function build(element, attributes, children) {

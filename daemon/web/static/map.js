@@ -103,7 +103,7 @@ function grid({ width, height, scale, across, down }) {
   return svg("g", { class: "grid" },
     lines(middle + current.x / squeeze, width, scale * squeeze).map((longitude) => {
       const x = across((longitude - middle) * squeeze);
-      return [svg("path", { d: `M${x} 0V${height}` }), svg("text", { x: x + 4, y: height - 5 }, degrees(wrapped(longitude), "EW"))];
+      return [svg("path", { d: `M${x} 0V${height}` }), x < width - 50 && svg("text", { x: x + 4, y: height - 5 }, degrees(wrapped(longitude), "EW"))];
     }),
     lines(-current.y, height, scale).filter((latitude) => Math.abs(latitude) <= 90).map((latitude) => {
       const y = down(-latitude);

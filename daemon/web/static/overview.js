@@ -4,7 +4,7 @@ import { byId, fill, html, keepingFocus, paint } from "./dom.js";
 import { showMap } from "./map.js";
 import { POLLUTANTS, UNIT, chance, chip, count, date, dayName, name, number, tag } from "./words.js";
 
-const PAGE = 50, MOST_AREAS = 8, LONGEST_NAME = 500;
+const PAGE = 50, MOST_AREAS = 12, LONGEST_NAME = 500;
 const choice = { pollutant: "both", day: 1, only: "all", search: "", rows: PAGE };
 const TILES = {
   warned: { title: "Under a warning", needsRules: true },
@@ -78,14 +78,21 @@ function button(key, value, attributes, content) {
   return html("button", { ...attributes, ...state }, content);
 }
 
+/** One line for all the areas of which the same is said. */
 function areas() {
-  const chosen = data.areas.filter((each) => chosenPollutants().includes(each.pollutant) && (each.threshold || each.state !== "clear"));
-  chosen.sort((a, b) => (b.probability ?? -1) - (a.probability ?? -1));
-  const items = chosen.slice(0, MOST_AREAS).map((each) =>
-    html("li", { class: each.threshold ? "tag warning" : "tag doubt" }, html("b", null, name(each.area)), ` ${POLLUTANTS[each.pollutant]} `,
-      each.threshold && [name(each.threshold), `, ${chance(each.probability)}`], each.state === "unknown" && (each.threshold ? ", now unknown" : "unknown")));
-  return [items, chosen.length > MOST_AREAS && html("li", { class: "tag" }, `and ${chosen.length - MOST_AREAS} more`)];
+  const lines = new Map();
+  for (const { area, pollutant, threshold, state } of data.areas) {
+    if (!chosenPollutants().includes(pollutant) || state === "clear") continue;
+    const text = `${POLLUTANTS[pollutant]} ${state === "raised" ? threshold : threshold ? `${threshold}, now unknown` : "unknown"}`;
+    if (!lines.has(text)) lines.set(text, { text, warned: Boolean(threshold), names: [] });
+    lines.get(text).names.push(area);
+  }
+  return [...lines.values()].sort((a, b) => b.warned - a.warned).map(({ text, warned, names }) =>
+    html("li", { class: warned ? "tag warning" : "tag doubt" }, html("b", null, name(text), ": "),
+      names.slice(0, MOST_AREAS).map((each, at) => [at > 0 && ", ", name(each)]), names.length > MOST_AREAS && ` and ${names.length - MOST_AREAS} more`));
 }
+
+const titleOfDay = (day) => dayName(data.rules.dates[day], data.rules.dates[0]) ?? date(data.rules.dates[day]);
 
 function dayCard(day, stations) {
   const { dates, categories } = data.rules, amounts = Array(categories.length + 1).fill(0); // unknown comes last
@@ -96,14 +103,14 @@ function dayCard(day, stations) {
   const line = (at) => html("span", { class: "line" }, html("b", null, amounts[at].toLocaleString("en")), " ", categories[at]?.name ?? "Unknown");
   const lines = amounts.map((_, at) => at).filter((at) => amounts[at]).sort((a, b) => (b <= worst ? b : -1) - (a <= worst ? a : -1));
   return button("day", day, { class: "day" }, [
-    html("span", { class: "when" }, html("b", null, dayName(dates[day], dates[0]) ?? date(dates[day])), day < 2 && html("span", null, date(dates[day]))),
+    html("span", { class: "when" }, html("b", null, titleOfDay(day)), day < 2 && html("span", null, date(dates[day]))),
     html("span", { class: "stack" }, segments), lines.map(line),
   ]);
 }
 
 function drawList(listed, total) {
-  const { rules } = data, pollutants = chosenPollutants(), day = rules?.dates[choice.day];
-  fill(byId("list-title"), !rules ? "Highest hour of the next 24" : data.now ? dayName(day, rules.dates[0]) ?? date(day) : "Stations");
+  const { rules } = data, pollutants = chosenPollutants();
+  fill(byId("list-title"), !rules ? "Highest hour of the next 24" : data.now ? titleOfDay(choice.day) : "Stations");
   fill(byId("stations"),
     listed.length > 0 && html("thead", null, html("tr", null, ["Station", ...pollutants.map((each) => POLLUTANTS[each])].map((title) => html("th", { scope: "col" }, title)))),
     html("tbody", null, listed.slice(0, choice.rows).map((each) => html("tr", null,
@@ -124,7 +131,7 @@ function cell(station, pollutant) {
     ? [chip(own.sub_index[choice.day][at], category?.colour), html("span", null, category?.name ?? "Unknown")]
     : own.peak_24h[at] === null ? "Unknown" : `${number(own.peak_24h[at])} ${UNIT}`;
   return [html("div", { class: "level" }, level), html("div", { class: "tags" },
-    own.threshold?.[at] && tag(["Warning: ", name(own.threshold[at]), `, ${chance(own.probability[at])}`], "warning"),
+    own.threshold?.[at] && tag(["Warning: ", name(own.threshold[at]), `, ${chance(own.probability[at])} ${titleOfDay(own.likeliest_day[at]).replace("To", "to")}`], "warning"),
     state !== "current" && tag(state === "none" ? "No forecast" : "Expired", "doubt"),
     state !== "none" && own.silent[at] && tag(newest ? `Silent: last value ${clock.ended(newest)}` : "Silent", "doubt"),
     own.warning?.[at] === "unknown" && tag("Warning state unknown", "doubt"),

@@ -43,14 +43,13 @@ function warning(notice, clock) {
     unknown: `Warning state unknown. ${inForce.length ? "The last warning stands. " : "This is not an all-clear."}`,
   };
   return html("p", { class: `banner ${inForce.length ? "warning" : state === "clear" ? "calm" : "doubt"}` }, html("b", null, heading[state]),
-    inForce.map((each) => [
-      name(each.threshold), `: ${chance(each.probability)} chance that the ${STATISTICS[each.statistic]} passes ${each.above} ${UNIT}, `,
-      `from ${clock.short(seconds(each.start))}; peak ${number(each.peak)} on ${date(each.peak_date)}. `,
-    ]));
+    inForce.map((each) => html("span", null,
+      html("b", null, name(each.threshold)), `: ${STATISTICS[each.statistic]} over ${each.above} ${UNIT}, ${chance(each.probability)} on the likeliest day, `,
+      `from ${clock.short(seconds(each.start))} to ${clock.short(seconds(each.end))}. Peak ${number(each.peak)} on ${date(each.peak_date)}. `)));
 }
 
-function table(title, headings, rows) {
-  return html("div", { class: "scroll", tabindex: 0 }, html("table", { class: "figures" }, html("caption", null, title),
+function table(kind, title, headings, rows) {
+  return html("div", { class: "scroll", tabindex: 0 }, html("table", { class: `figures ${kind}` }, html("caption", null, title),
     html("thead", null, html("tr", null, html("td"), headings.map((each) => html("th", { scope: "col" }, each)))),
     html("tbody", null, rows.map(([heading, cells]) => html("tr", null, html("th", { scope: "row" }, heading), cells.map((each) => html("td", null, each)))))));
 }
@@ -60,7 +59,7 @@ function days(daily, rules, state) {
   const figure = ({ value, q10, q90 }) => each((day) => value[day] === null
     ? html("span", { class: "faint" }, "too few hours")
     : [html("b", null, number(value[day])), html("small", null, `${number(q10[day])}–${number(q90[day])}`)]);
-  return table(state === "expired" ? "By day, expired" : "By day, with 80 % ranges", daily.dates.map((text) => (rules && dayName(text, rules.dates[0])) ?? date(text)), [
+  return table("days", state === "expired" ? "By day, expired" : "By day, with 80 % ranges", daily.dates.map((text) => (rules && dayName(text, rules.dates[0])) ?? date(text)), [
     ["Sub-index", each((day) => [chip(value[day], colour[day]), html("small", null, category[day] ?? "Unknown")])],
     ...Object.keys(STATISTICS).filter((key) => daily[key]).map((key) => [STATISTICS[key], figure(daily[key])]),
     ...daily.exceedance.map(({ threshold, statistic, above, probability }) => [
@@ -76,7 +75,7 @@ function skill(scores) {
   const signed = (text) => (/^[1-9]|^0\.\d*[1-9]/.test(text) ? `+${text}` : text.replace("-", "−"));
   const row = (heading, key, write) => scores[key].some((value) => value !== null) && [heading, leads.map((at) => write(scores[key][at]))];
   const gain = (share) => signed(percent(share));
-  return table(title, leads.map((at) => `${scores.lead_h[at]}\u00a0h`), [
+  return table("skill", title, leads.map((at) => `${scores.lead_h[at]}\u00a0h`), [
     row("Hours scored", "hours", (value) => number(value)),
     row("Error (RMSE)", "rmse", (value) => number(value, 1)),
     row("Bias", "bias", (value) => signed(number(value, 1))),
