@@ -56,7 +56,7 @@ def _nearby(own: frozenset[str], sites: dict[str, Site]) -> list[str]:
     if not len(wanted):
         return []
     degrees = np.array([(sites[name].latitude, sites[name].longitude) for name in located])
-    return [located[row] for row in np.unique(nearest(degrees, CANDIDATES)[wanted]).tolist() if row != NOBODY]
+    return [located[row] for row in np.unique(nearest(degrees, CANDIDATES, wanted)).tolist() if row != NOBODY]
 
 
 def _named(own: frozenset[str], bundles: Sequence[Bundle]) -> list[str]:

@@ -94,8 +94,9 @@ class Worker:
             elif time.monotonic() - max(self._input_at, link.changed_at) >= QUIET_S:
                 self._feed_paused = True
             self._intake.tick(self._clock, bool(connection and connection.subscribed) and not catching_up)
+            waiting = self.outbox.waiting
             self._issue(catching_up)
-            if not backlogged and not self.more_due:
+            if not backlogged and self.outbox.waiting == waiting:  # new forecasts do not wait for scores
                 self._verifier.update(self._network.history)
             self.outbox.settle()
             if link.session_lost:  # after `settle`, since the broker may have lost what it accepted last
