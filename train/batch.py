@@ -1,10 +1,10 @@
 """One job of a batch: a pollutant in a region, trained and backtested. It holds its inputs, so it runs anywhere."""
 
 import tempfile
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from aircast.errors import InputError
 from aircast.models.bundle import CARD, GRAPH, REFERENCE, WEIGHTS, Bundle
@@ -16,8 +16,10 @@ from aircast.times import hour_stamp
 from aircast.train.backtest import Backtest, backtest
 from aircast.train.recipe import Recipe
 
+if TYPE_CHECKING:
+    from aircast.train.training import Spread
+
 Files = dict[str, bytes]  # a bundle, by file name
-Spread = Callable[[Callable[[int], Any], range], Iterable[Any]]  # `map`, over an ensemble's members
 
 
 class Origins(NamedTuple):
@@ -42,7 +44,7 @@ class Result(NamedTuple):
     forecasts: Backtest | None
 
 
-def work(job: Job, spread: Spread = map) -> Result:
+def work(job: Job, spread: "Spread" = map) -> Result:
     with tempfile.TemporaryDirectory(prefix="aircast-") as scratch:
         path = Path(scratch, "bundle")
         bundle = _train(job, job.model, path, spread) if isinstance(job.model, Recipe) else unpack(job.model, path)
@@ -76,7 +78,7 @@ def use_one_thread() -> None:
     torch.set_num_threads(1)
 
 
-def _train(job: Job, recipe: Recipe, path: Path, spread: Spread) -> Bundle:
+def _train(job: Job, recipe: Recipe, path: Path, spread: "Spread") -> Bundle:
     from aircast.train import export, training
 
     use_one_thread()
