@@ -1,7 +1,8 @@
 """Takes files through every step up to hourly blocks, for observations and model runs alike."""
 
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -19,6 +20,7 @@ from aircast.tables.shapes import Series, Shape
 from aircast.tables.sheets import Sheet, Words, open_sheets
 from aircast.tables.text import quoted
 from aircast.tables.tidy import tidy
+from aircast.units import name_key
 
 MOST_ROWS_IN_ALL = 50_000_000
 _WANTED = "a time or date column (--column HEADING=time names one)"
@@ -46,6 +48,8 @@ class Gathering:
         self.blocks = [*average(short, layout.coverage, self.flag_names, self.report)]
         self.blocks += [block for block in blocks if block.step is None]
         self.sources = list(self._codes)
+        if alike := _lookalikes(name for name, _ in self.sources):
+            self.report(f"stations with alike names are kept apart: {listed(alike)}; --rename OLD=NEW joins them")
 
     def _read(self, sheet: Sheet) -> Iterator[Block]:
         layout, report = self._layout if self._runs else self._layout.recognising(sheet.headings), self.report
@@ -131,6 +135,14 @@ class Gathering:
         chosen = changes & (arrived != SKIPPED)
         for source, moment in zip(sources[chosen].tolist(), arrived[chosen].tolist(), strict=True):
             self.arrivals[source] = min(moment, self.arrivals.get(source, moment))
+
+
+def _lookalikes(names: Iterable[str]) -> list[str]:
+    """Those that differ from another only in case, punctuation or Unicode form, which MQTT takes as other names."""
+    by_key = defaultdict(list)
+    for name in dict.fromkeys(names):
+        by_key[name_key(name)].append(name)
+    return [name for alike in by_key.values() if len(alike) > 1 for name in alike]
 
 
 def _fault_at(sheet: Sheet, rows: np.ndarray) -> Callable[[str, int], InputError]:

@@ -176,3 +176,12 @@ def test_a_stray_cell_far_away_is_refused_and_does_not_abort(files):
 
 def test_too_many_columns_are_refused(files):
     assert "limit is 5,000" in files.refusal("time,pm25" + ",x" * 5000 + "\n")
+
+
+@pytest.mark.parametrize("other", ["SÃO", "São.", "Sa\u0303o", "Ｓão"])
+def test_a_station_spelt_two_ways_stays_two_and_is_pointed_out(files, other):
+    text = f"time,station,pm25\n2024-03-13T08:00Z,São,1\n2024-03-13T09:00Z,{other},2\n2024-03-13T09:00Z,Rio,3\n"
+    assert {station for _, station, _ in files.read(text)} == {"São", other, "Rio"}
+    assert f"kept apart: 'São', '{other}'; --rename" in files.notes
+    assert {station for _, station, _ in files.read(text, renames={other: "São"})} == {"São", "Rio"}
+    assert "kept apart" not in files.notes
