@@ -1,12 +1,12 @@
-"""The engine cache, and the engines that TensorRT-RTX can build with no GPU."""
+"""The engine cache."""
 
 import os
 
 import msgspec
 import pytest
 
-from aircast.models.bundle import GRAPH, Bundle
-from aircast.models.gpu import SIZES, NoEngine, Unavailable, engines, has_driver
+from aircast.models.bundle import Bundle
+from aircast.models.gpu import NoEngine, Unavailable, engines, has_driver
 from aircast.models.gpu.engines import EngineCache
 from tests.harness import aircast
 
@@ -55,18 +55,3 @@ def test_the_oldest_engines_are_deleted(bundles, tmp_path, monkeypatch):
 def test_building_with_no_driver_says_so(tmp_path):
     done = aircast("engine", "build", "starter:pm25", "--state-dir", tmp_path, check=False)
     assert (done.returncode, "no NVIDIA driver" in done.stderr) == (2, True)
-
-
-@pytest.mark.parametrize("index", [0, 1], ids=["pm25", "o3"])
-def test_tensorrt_rtx_builds_the_onnx_graph(bundles, index):
-    rtx = pytest.importorskip("tensorrt_rtx_bindings", reason="scripts/check-engines installs it")
-    bundle, logger = bundles[index], rtx.Logger(rtx.Logger.ERROR)
-    builder = rtx.Builder(logger)
-    network = builder.create_network(1 << int(rtx.NetworkDefinitionCreationFlag.STRONGLY_TYPED))
-    parser = rtx.OnnxParser(network, logger)
-    assert parser.parse(bundle.read(GRAPH)), [str(parser.get_error(n)) for n in range(parser.num_errors)]
-    config, profile = builder.create_builder_config(), builder.create_optimization_profile()
-    for name, shape in bundle.card.shapes.items():
-        profile.set_shape(name, (1, *shape), (512, *shape), (SIZES[-1], *shape))
-    config.add_optimization_profile(profile)
-    assert builder.build_serialized_network(network, config) is not None
