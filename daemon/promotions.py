@@ -4,7 +4,6 @@ The database alone says which one serves, so a promotion or a rollback is one tr
 does any other write, and goes on from the same origin.
 """
 
-import os
 import shutil
 from collections.abc import Sequence
 from contextlib import suppress
@@ -13,6 +12,7 @@ from typing import NamedTuple
 
 import msgspec
 
+from aircast.daemon import folder
 from aircast.daemon.store.database import Database
 from aircast.errors import InputError
 from aircast.models.bundle import Bundle, starter_path
@@ -61,10 +61,7 @@ def promote(db: Database, configured: Bundle, bundle: Bundle, number: int) -> li
     path = _path(db, bundle.name)
     shutil.rmtree(path, ignore_errors=True)  # left by a rollback or a kill, or damaged
     bundle.path.rename(path)
-    for folder in (path, path.parent, path.parent.parent):  # a power cut must not keep the name and lose the files
-        descriptor = os.open(folder, os.O_RDONLY)
-        os.fsync(descriptor)
-        os.close(descriptor)
+    folder.sync(path, path.parent, db.path.parent)  # a power cut must not keep the name and lose the files
     standing = [
         *(each for each in promoted(db, configured) if each.name != bundle.name),
         Promotion(bundle.name, number),

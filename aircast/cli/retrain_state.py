@@ -1,6 +1,5 @@
 """Retraining a state folder's bundles. It lies here because `daemon` and `train` never import each other."""
 
-import fcntl
 import os
 import shutil
 import subprocess
@@ -14,7 +13,7 @@ import numpy as np
 import typer
 
 from aircast.cli.state import opened
-from aircast.daemon import promotions
+from aircast.daemon import backup, folder, promotions
 from aircast.daemon.jobs import recorded
 from aircast.daemon.runtimes import cpu_runtime, load_bundles
 from aircast.daemon.store import Store
@@ -65,7 +64,7 @@ def retrain_state(settings: Settings, targets: list[str], dry_run: bool = False)
             elif trial:
                 if settings.runtime in ("auto", "tensorrt") and has_driver():
                     _build_engine(trial.challenger, state_dir)
-                _promote(state_dir, posts[target], trial, ids, number)
+                _promote(settings, posts[target], trial, ids, number)
 
 
 def roll_back_state(settings: Settings, targets: list[str]) -> None:
@@ -86,17 +85,12 @@ def _scratch(state_dir: Path) -> Iterator[Path]:
     """A folder for challengers, which one retraining at a time may have."""
     if os.geteuid() == 0 and state_dir.stat().st_uid != 0:
         raise InputError(f"{state_dir} is not root's; retrain as the user that runs the daemon")
-    scratch = state_dir / promotions.FOLDER / SCRATCH
-    with (state_dir / "retrain.lock").open("w") as lock:
-        try:
-            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError:
-            raise InputError(f"another retraining is running on {state_dir}") from None
-        shutil.rmtree(scratch, ignore_errors=True)  # of one that was killed
-        try:
+    with folder.lock(state_dir, "retrain") as taken:
+        if not taken:
+            raise InputError(f"another retraining is running on {state_dir}")
+        (state_dir / promotions.FOLDER).mkdir(exist_ok=True)
+        with backup.scratch(state_dir / promotions.FOLDER / SCRATCH) as scratch:
             yield scratch
-        finally:
-            shutil.rmtree(scratch, ignore_errors=True)
 
 
 def _posts(store: Store, settings: Settings) -> tuple[dict[str, Post], Path | None]:
@@ -181,17 +175,17 @@ def _build_engine(bundle: Bundle, state_dir: Path) -> None:
         typer.echo(f"{bundle.target}: no engine was built; the daemon will try, and serve without one meanwhile")
 
 
-def _promote(state_dir: Path, post: Post, trial: Trial, ids: np.ndarray, number: int) -> None:
+def _promote(settings: Settings, post: Post, trial: Trial, ids: np.ndarray, number: int) -> None:
     configured, name = post.configured, trial.challenger.name
     # The trial's hours were new to the challenger, so what it learnt there is a fair start. NaN starts a station anew.
     calibration = np.full((ids.max() + 1, trial.calibration.shape[1]), np.nan, np.float32)
     calibration[ids] = trial.calibration
-    with opened(state_dir, write=True) as store:
-        if promotions.promoted(store.db, configured) != post.promoted:
-            typer.echo(f"{configured.target}: {name} is not promoted, because there was a rollback during its trial")
+    with opened(settings.state_dir, write=True) as store:
+        if _posts(store, settings)[0][configured.target] != post:  # by a rollback, a reload or a restore
+            typer.echo(f"{configured.target}: {name} is not promoted, because its rival was replaced during the trial")
             return
         outdated = promotions.promote(store.db, configured, trial.challenger, number)
         store.forecasts.save_calibration(name, trial.last, calibration)
-    for folder in outdated:
-        shutil.rmtree(folder, ignore_errors=True)
+    for path in outdated:
+        shutil.rmtree(path, ignore_errors=True)
     typer.echo(f"{configured.target}: {name} is promoted; `aircast rollback` undoes that")

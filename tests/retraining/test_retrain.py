@@ -105,7 +105,7 @@ def test_a_rollback_during_the_trial_is_not_overruled(state, monkeypatch, capsys
     plant(state, STARTER, 1, "0000001")
     monkeypatch.setattr(command, "cpu_runtime", lambda _: roll_back(state))
     retrain(state)
-    assert "there was a rollback" in capsys.readouterr().out and serving(state).path == STARTER.path
+    assert "replaced during the trial" in capsys.readouterr().out and serving(state).path == STARTER.path
 
 
 def test_a_killed_retraining_harms_nothing(state, capsys):
