@@ -89,7 +89,7 @@ class Connection:
         client.max_inflight_messages_set(0)  # with a limit, paho scans its queue at every acknowledgement
         client.on_connect, client.on_disconnect = self._on_connect, self._on_disconnect
         client.on_message, client.on_publish = self._on_message, self._on_publish
-        client.on_subscribe = self._on_subscribe
+        client.on_subscribe, client.on_log = self._on_subscribe, self._on_log
         client.on_socket_register_write = lambda *_: None  # makes paho queue its writes for `poll`
         if settings.username:
             client.username_pw_set(settings.username, credentials.password)
@@ -185,11 +185,17 @@ class Connection:
             self._refused_for, self.failure = reason, f"the broker refused the connection: {reason}"
             return
         self.accepted, self.session_present = True, flags.session_present
+        self._client.on_log = None  # paho would write a line for every packet
         if self.version == paho.MQTTv5:
             self.window = min(getattr(properties, "ReceiveMaximum", MOST_IN_FLIGHT), MOST_IN_FLIGHT)
 
     def _on_disconnect(self, _: Any, __: Any, ___: Any, reason: ReasonCode, ____: Any) -> None:
         self.failure = self.failure or f"the connection was lost: {reason}"
+
+    def _on_log(self, _: Any, __: Any, level: int, line: str) -> None:
+        """Only here does paho say why TLS failed after the handshake, as it does for a refused client certificate."""
+        if level == paho.MQTT_LOG_ERR:
+            self.failure = self.failure or f"the connection was lost: {line}"
 
     def _on_subscribe(self, _: Any, __: Any, ___: int, reasons: list[ReasonCode], ____: Any) -> None:
         refusal = next((reason for reason in reasons if reason.is_failure), None)

@@ -55,9 +55,12 @@ def fake_clock(folder):
         control.with_suffix(".new").write_text(f"{hour * 3600 + minutes * 60 - time.time():+.0f}")
         control.with_suffix(".new").replace(control)
 
+    # libfaketime 0.9.10 breaks the system call behind `time.sleep`, so Python gets one that waits another way.
+    (site := folder / "site").mkdir(exist_ok=True)
+    (site / "sitecustomize.py").write_text("import select, time\ntime.sleep = lambda s: select.select([], [], [], s)\n")
     library = next(Path("/usr/lib").glob("*/faketime/libfaketimeMT.so.1"))
     variables = {"FAKETIME_TIMESTAMP_FILE": str(control), "FAKETIME_NO_CACHE": "1", "FAKETIME_DONT_FAKE_MONOTONIC": "1"}
-    return os.environ | variables | {"LD_PRELOAD": str(library)}, set_clock
+    return os.environ | variables | {"LD_PRELOAD": str(library), "PYTHONPATH": str(site)}, set_clock
 
 
 class Broker:
