@@ -21,7 +21,8 @@ def eventually(condition, seconds=PATIENCE_S):
     """Asks ever more rarely, because each question costs the daemon time too."""
     started = time.monotonic()
     while not (result := condition()):
-        assert (waited := time.monotonic() - started) < seconds, "timed out"
+        waited = time.monotonic() - started
+        assert waited < seconds, "timed out"
         time.sleep(min(0.01 + waited / 10, 1))
     return result
 
