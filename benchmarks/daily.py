@@ -31,20 +31,23 @@ from aircast.models.bundle import Bundle, starter_path
 from aircast.models.forecaster import Forecaster
 from aircast.models.history import History
 from aircast.models.outlook.figures import Outlook, probabilities, statistic_of_thresholds
-from aircast.models.outlook.warnings import CLEAR
+from aircast.models.outlook.warnings import UNKNOWN
 from aircast.models.runtime import OnnxRuntime
 from aircast.records import Readings, Site
 from aircast.regulations import RULES, Policy
+from aircast.scores import average
 from aircast.settings import Settings
 from aircast.sites import read_sites
+from aircast.skill import ratio
 from aircast.tables import Layout, read_observations, read_runs
 from aircast.times import hour_of
 from aircast.train.backtest import backtest
-from aircast.train.outlook import Outcomes, Replay, describe, outcomes, replay
+from aircast.train.outlook import Outcomes, Replay, describe, outcomes, replay, today_of
 from aircast.variables import TARGETS, VARIABLES
 
 BINS = (0.1, 0.3, 0.5, 0.7, 0.9)
 FLAP_H = 6
+SEASON_DAYS = 22
 
 
 def scores(options: argparse.Namespace) -> None:
@@ -55,6 +58,7 @@ def scores(options: argparse.Namespace) -> None:
         runs, sites = folder / "model_runs.parquet", folder / "stations.csv"
         readings = read_observations([folder / "observations.parquet"], Layout())
         history = History.of(readings, read_runs([runs], Layout()) if runs.exists() else [], first, last + 103)
+        past = History.of(readings, last=first)
         for target in task["targets"]:
             path = options.bundles / f"{folder.name}-{target}" if options.bundles else starter_path(target)
             bundle = Bundle.load(path)
@@ -64,7 +68,8 @@ def scores(options: argparse.Namespace) -> None:
                 replayed = replay(Policy(options.zone, rules), target, history, [forecasts])
                 truth = outcomes(replayed, history)
                 print(f"\n== {folder.name}, {bundle.name}", describe(replayed, truth), sep="\n")
-                print(reliability(replayed, truth), steadiness(replayed), sep="\n", flush=True)
+                lines = by_season(replayed, truth, past), reliability(replayed, truth), steadiness(replayed)
+                print(*lines, sep="\n", flush=True)
 
 
 def reliability(replayed: Replay, truth: Outcomes) -> str:
@@ -81,15 +86,36 @@ def reliability(replayed: Replay, truth: Outcomes) -> str:
     return "Probability -> share that passed (forecasts): " + ", ".join(pairs)
 
 
+def by_season(replayed: Replay, truth: Outcomes, past: History) -> str:
+    """Against a climatology that knows the season: the station's days within SEASON_DAYS of the date, in `past`."""
+    policy, pollutant, calendar = replayed.policy, replayed.pollutant, replayed.policy.calendar
+    days = range(calendar.day(past.first), calendar.day(past.last))
+    apart = (np.array(days)[:, None] - np.arange(365) + SEASON_DAYS) % 365.25 <= 2 * SEASON_DAYS  # [days, dates]
+    chances, judged, parts = probabilities(replayed.rows), statistic_of_thresholds(policy, pollutant), []
+    for at, threshold in enumerate(policy.thresholds(pollutant)):
+        statistic = policy.rules.statistic(pollutant, threshold.statistic)
+        before = statistic.by_day(past.truth(pollutant), past.first, calendar, days)
+        climate = ratio(1.0 * threshold.passed(before) @ apart, 1.0 * ~np.isnan(before) @ apart)
+        for day in (1, 2):
+            date = ((today_of(replayed) + day) % 365.25).astype(int) % 365
+            said = np.array([chances[:, at, day], climate[replayed.rows["station"], date]])
+            observed = truth.observed[:, judged[at], day]
+            ours, theirs = np.square(said - threshold.passed(observed))[:, ~np.isnan(observed + said.sum(axis=0))]
+            parts.append(f"{threshold.name} +{day} d {average(ours):.3f} : {average(theirs):.3f}")
+    return "Brier : that of a seasonal climatology of earlier years: " + ", ".join(parts)
+
+
 def steadiness(replayed: Replay) -> str:
-    cleared = flaps = 0
-    for station in np.unique(replayed.rows["station"]):
-        warned = replayed.notices["raised"][replayed.rows["station"] == station].any(axis=(1, 2))
-        changes = np.flatnonzero(np.diff(warned)) + 1
-        lulls = np.diff(changes)[~warned[changes[:-1]]]
-        cleared, flaps = cleared + len(lulls), flaps + int((lulls < FLAP_H).sum())
-    share = np.mean(replayed.notices["state"] == CLEAR)
-    return f"All clear {share:.0%} of the time; of {cleared} warnings cleared, {flaps} were back within {FLAP_H} h"
+    """A warning here is one station's, for one threshold and date."""
+    row, threshold, ahead = np.nonzero(replayed.notices["raised"])
+    keys = np.array([replayed.origins[row], today_of(replayed)[row] + ahead, threshold, replayed.rows["station"][row]])
+    steps = np.diff(keys[:, np.lexsort(keys)])
+    same = ~steps[1:].any(axis=0)
+    lulls, unknown = steps[0, same] - 1, np.mean(replayed.notices["state"] == UNKNOWN)
+    return (
+        f"Of {np.sum(~same) + bool(len(row)):,} warnings, {np.count_nonzero(lulls):,} were cleared and raised again, "
+        f"{np.sum((lulls > 0) & (lulls < FLAP_H)):,} of them within {FLAP_H} h; unknown {unknown:.1%} of the time"
+    )
 
 
 def cost(options: argparse.Namespace) -> None:

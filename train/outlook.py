@@ -74,7 +74,7 @@ def replay(policy: Policy, pollutant: str, history: History, chunks: Iterable[Ba
 def outcomes(replayed: Replay, history: History) -> Outcomes:
     calendar, pollutant, stations = replayed.policy.calendar, replayed.pollutant, replayed.rows["station"]
     statistics = replayed.policy.rules.statistics[pollutant]
-    today = _today(replayed)
+    today = today_of(replayed)
     days = range(today.min() - 2, today.max() + DAYS)
     everyone = np.arange(len(history.names))
     before = history.observed(pollutant, everyone, history.first, _EARLIER_H + 1)[:, :-1]
@@ -123,7 +123,7 @@ def threshold_scores(replayed: Replay, truth: Outcomes) -> Iterator[Scores]:
     Climatology is each station's own share of such days within the scored period, which no forecaster could know.
     """
     policy, pollutant, stations = replayed.policy, replayed.pollutant, replayed.rows["station"]
-    chances, today = probabilities(replayed.rows), _today(replayed)
+    chances, today = probabilities(replayed.rows), today_of(replayed)
     bulletins = [policy.calendar.start(day) + WARNING_HOUR - 1 for day in np.unique(today).tolist()]
     bulletin = np.isin(replayed.origins, bulletins)
     judged = statistic_of_thresholds(policy, pollutant)
@@ -186,7 +186,7 @@ def _by_origin(origins: np.ndarray) -> Iterator[tuple[int, slice]]:
     return zip(distinct.tolist(), map(slice, starts.tolist(), (starts + counts).tolist()), strict=True)
 
 
-def _today(replayed: Replay) -> np.ndarray:
+def today_of(replayed: Replay) -> np.ndarray:
     distinct, back = np.unique(replayed.origins, return_inverse=True)
     return np.array([replayed.policy.calendar.today(origin) for origin in distinct.tolist()])[back]
 

@@ -27,9 +27,9 @@ class Warnings(Struct, frozen=True, forbid_unknown_fields=True):
     """The `[warnings]` table of the settings."""
 
     days: Annotated[int, Meta(ge=1, le=DAYS)] = 3  # counting today
-    raise_at: Annotated[float, Meta(gt=0, le=1)] = 0.5
-    clear_below: Annotated[float, Meta(gt=0, le=1)] = 0.3
-    clear_after_hours: Annotated[int, Meta(ge=0, le=48)] = 3
+    raise_at: Annotated[float, Meta(gt=0, le=1)] = 0.4  # under a half, since a miss costs more than a false alarm
+    clear_below: Annotated[float, Meta(gt=0, le=1)] = 0.2
+    clear_after_hours: Annotated[int, Meta(ge=0, le=48)] = 6
     unknown_after_hours: Annotated[int, Meta(ge=1, le=48)] = 3
 
     def __post_init__(self) -> None:

@@ -19,10 +19,13 @@ from aircast.regulations.statistics import MARGIN_H, SPAN_H
 
 NO_PERCENT = 255  # for a day that the forecast does not reach
 # In half-widths of the guide: from q10 to the median, the median's shift, and from the median to q90.
-START = {"mean": (0.74, 0.0, 0.85), "max_8h": (0.9, 0.14, 0.92), "max_1h": (0.97, 0.25, 1.03)}
+START = {
+    "pm25": {"mean": (0.74, 0.0, 0.87), "max_1h": (0.9, 0.44, 1.05)},
+    "o3": {"max_8h": (0.9, 0.13, 0.87), "max_1h": (1.0, 0.16, 0.98)},
+}
 BELOW, SHIFT, ABOVE = range(3)
 LEARN_EVERY_H = 3
-RATES = np.array([0.012, 0.0015, 0.012], np.float32)  # for each lesson; quicker ones chase the last episode
+RATES = np.array([0.012, 0.0005, 0.012], np.float32)  # for each lesson; quicker ones chase the last episode
 FLAT_H = 24
 FARTHEST = 1.0  # that a station's state can move
 _SHARES = np.array([0.1, 0.5, 0.9], np.float32)
@@ -70,7 +73,7 @@ class Outlook:
         self.statistics = policy.rules.statistics[pollutant]
         self.row_type = row_type(policy, pollutant)
         self.state = np.zeros((0, len(self.statistics) * 3 * DAYS), np.float32)
-        self._start = np.array([START[each.name] for each in self.statistics], np.float32).T[..., None, None]
+        self._start = np.array([START[pollutant][each.name] for each in self.statistics], "f4").T[..., None, None]
         self._is_maximum = np.array([each.windows > 1 for each in self.statistics])[:, None, None]
         self._edges = np.array([each.edge for each in policy.thresholds(pollutant)])[:, None, None]
         self._judged = statistic_of_thresholds(policy, pollutant)

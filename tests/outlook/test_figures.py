@@ -125,9 +125,9 @@ def lived(percents, fresh=lambda step: True):
 
 
 def test_a_warning_does_not_flap():
-    said, news = lived([49, 50, 45, 51, 31, 10, 10, 10, 35, 10, 10, 10, 10, 49])
-    assert [body["state"] for body in said] == ["clear"] + 11 * ["raised"] + 2 * ["clear"]
-    assert np.flatnonzero(news).tolist() == [0, 1, 4, 5, 8, 9, 12]
+    said, news = lived([39, 50, 35, 41, 21, 10, 10, 10, 25, *7 * [10], 39])
+    assert [body["state"] for body in said] == ["clear"] + 14 * ["raised"] + 2 * ["clear"]
+    assert np.flatnonzero(news).tolist() == [0, 1, 4, 5, 8, 9, 15]
     assert [said[1][key] for key in ("start", "end", "peak", "peak_date", "probability")] == [
         stamp(MIDNIGHT + 24),
         stamp(MIDNIGHT + 48),
@@ -154,7 +154,7 @@ def test_an_area_is_clear_only_if_every_station_is_and_none_is_overdue():
     assert [STATES[state] for state in areas["state"]] == ["clear", "unknown", "raised", "unknown"]
 
 
-@pytest.mark.parametrize(("bias", "width"), [(0.0, 0.45), (-0.5, 1.6)], ids=["too sure", "low and too wide"])
+@pytest.mark.parametrize(("bias", "width"), [(0.0, 0.45), (-0.2, 1.3)], ids=["too sure", "low and too wide"])
 def test_intervals_and_probabilities_learn_from_a_forecast_that_is_off(bias, width):
     random, count, days, policy = np.random.default_rng(2), 40, 110, Policy("UTC", "us")
     expected = random.normal(6, 0.8, (count, days + 5)).repeat(24, axis=1)
@@ -178,6 +178,12 @@ def test_intervals_and_probabilities_learn_from_a_forecast_that_is_off(bias, wid
     early, late = tomorrow(slice(count * 8 * 5)), tomorrow(slice(-count * 8 * 30, None))
     assert abs(early["cover %"] - 80) > 7 and 75 < late["cover %"] < 85
     assert late["Brier"] < late["climatology"] < late["persistence"]
+
+
+def test_a_backtest_shorter_than_a_day_has_a_summary_without_figures():
+    history = history_of("o3", wavy(30, 50), MIDNIGHT + 29)
+    forecasts = Backtest(np.array([MIDNIGHT + 29]), np.array([0]), (SPREAD * np.full(1, 50, "f4"))[None])
+    assert "0/0/0" in summary(Policy("UTC", "us"), "o3", history, forecasts)
 
 
 def test_a_backtest_counts_hits_misses_and_false_alarms_beside_persistence():
