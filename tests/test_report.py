@@ -10,8 +10,8 @@ import pandas as pd
 import pytest
 from playwright.sync_api import sync_playwright
 
-from aircast.cli.report import Rules, report
-from aircast.cli.training import Target
+from aircast.cli.report import report
+from aircast.cli.training import Rules, Target
 from aircast.errors import InputError
 from aircast.regulations import Policy
 from aircast.tables import Layout, read_observations, write_table

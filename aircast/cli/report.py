@@ -1,7 +1,6 @@
 """`aircast report`."""
 
 from collections.abc import Iterator
-from enum import Enum
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -9,23 +8,16 @@ import typer
 
 from aircast.cli.reading import parse_hour, with_layout
 from aircast.cli.state import Files, opened
-from aircast.cli.training import Target
+from aircast.cli.training import Rules, Target, local_days
 from aircast.errors import InputError
 from aircast.tables.layout import Layout
 from aircast.times import hour_stamp
 from aircast.variables import TARGETS
 
 if TYPE_CHECKING:
-    from aircast.regulations import Policy
     from aircast.train.report import Assessment, Request
 
 commands = typer.Typer()
-
-
-class Rules(str, Enum):
-    eu = "eu"
-    us = "us"
-    china = "china"
 
 
 @commands.command()
@@ -59,7 +51,7 @@ def report(
     if first > last:
         raise InputError(f"--from {hour_stamp(first)} is after --to {hour_stamp(last)}")
     check_destination(out)
-    request = Request(first, last, *_days(config, day_zone, layout.zone, rules), tuple(station or ()))
+    request = Request(first, last, *local_days(config, day_zone, layout.zone, rules), tuple(station or ()))
     if forecasts and observations and pollutant:
         source = f"the table {forecasts.name}"
         found = [_from_table(forecasts, pollutant.value, observations, model_runs or [], layout, request)]
@@ -72,21 +64,6 @@ def report(
     for note in dict.fromkeys(note for each in assessments for note in each.notes):
         typer.echo(f"Note: {note}", err=True)
     typer.echo(f"Wrote {out}, and its figures as CSV in {folder}")
-
-
-def _days(
-    config: Path | None, day_zone: str | None, file_zone: str | None, rules: Rules | None
-) -> tuple[str | None, "Policy | None"]:
-    """The zone and the policy that were asked for."""
-    from aircast.regulations import Calendar
-    from aircast.settings import load_settings
-
-    if day_zone:
-        Calendar(day_zone)
-    settings = load_settings(config, zone=day_zone or (None if config else file_zone), rules=rules and rules.value)
-    if settings.rules and not settings.zone:
-        raise InputError("the rules need a local day: give --day-zone, such as Europe/Berlin or +08:00")
-    return settings.zone, settings.policy
 
 
 def _from_table(

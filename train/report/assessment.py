@@ -89,6 +89,7 @@ def assess(
     replay = published
     if policy and not published:
         replay = outlook.replay(policy, evidence.pollutant, evidence.history, followed())
+        last.add_published(replay)
     elif not (published and last.add_published(published)):
         deque(followed(), maxlen=0)
     if not evidence.fixed_leads:

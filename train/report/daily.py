@@ -114,6 +114,7 @@ def outlook_tables(replay: outlook.Replay, evidence: Evidence, warnings: bool) -
         for row in (scores if warnings else [])
         for key, method in methods.items()
         if isinstance(cell := row[key], outlook.Counts) and any(cell)
+        if key != "warnings on its days" or cell != row["warnings"]
     ]
     exceedances, reliability = zip(*_by_threshold(replay, truth), strict=True)
     return {
@@ -138,7 +139,9 @@ def _by_threshold(replay: outlook.Replay, truth: outlook.Outcomes) -> Iterator[t
             scored, happened = ~np.isnan(observed + persistence + value), threshold.passed(observed)
             with_run = scored & ~np.isnan(run)
             methods = {"forecast": (value, scored), "persistence": (persistence, scored)}
-            methods |= {"forecast, on the days of raw run": (value, with_run), "raw run": (run, with_run)}
+            if (with_run != scored).any():
+                methods["forecast, on the days of raw run"] = value, with_run
+            methods["raw run"] = run, with_run
             counts = [
                 keys | {"method": name, **_contingency(outlook.Counts.of(threshold.passed(said[days]), happened[days]))}
                 for name, (said, days) in methods.items()
