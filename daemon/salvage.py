@@ -1,19 +1,21 @@
-"""Readings and model runs that a damaged database still yields. They only fill gaps, so a backup's values stand."""
+"""Readings that a damaged database still yields. They only fill gaps, so a backup's values stand.
 
-import time
+Model runs and forecasts are left behind: they span pages of plain numbers, in which damage does not show.
+"""
+
 from collections.abc import Iterator
 from contextlib import closing, suppress
 from pathlib import Path
 
-from aircast.daemon.clock import RELEASED_AT
 from aircast.daemon.store import Store
 from aircast.daemon.store.database import Database
 from aircast.daemon.store.merging import Tally
 from aircast.daemon.store.observations import ObservationTable
 from aircast.daemon.store.roster import Roster
-from aircast.daemon.store.runs import RunTable
-from aircast.records import Readings, Run
-from aircast.times import HOUR_S
+from aircast.records import Readings
+from aircast.times import LAST_YEAR
+
+_LAST_HOUR = (LAST_YEAR - 1970) * 8766  # bounds the search, should the roster hold noise
 
 
 def salvage(damaged: Path, state_dir: Path) -> int:
@@ -21,16 +23,13 @@ def salvage(damaged: Path, state_dir: Path) -> int:
     store, tally = Store(state_dir), Tally()
     with closing(store.db), store.db.transaction():
         store.roster.load()
-        for piece in _pieces(damaged):
-            if isinstance(piece, Run):
-                store.runs.add(piece, tally, overwrite=False)
-            else:
-                store.observations.fill(piece, tally, overwrite=False)
+        for readings in _readable(damaged):
+            store.observations.fill(readings, tally, overwrite=False)
     return tally.added
 
 
-def _pieces(path: Path) -> Iterator[Readings | Run]:
-    """Damage raises errors of any kind. An hour that raises one is left out whole; the runs end at the first."""
+def _readable(path: Path) -> Iterator[Readings]:
+    """Damage raises errors of any kind. An hour that raises one is left out whole."""
     if not path.exists() or not path.stat().st_size:
         return
     with suppress(Exception), closing(Database.wreck(path)) as db:
@@ -38,11 +37,9 @@ def _pieces(path: Path) -> Iterator[Readings | Run]:
         roster.load()
         observations = ObservationTable(db, roster)
         first = max(int(roster.standing["first_hour"].min()), 0)
-        last = min(roster.newest_hour, int(max(time.time(), RELEASED_AT) // HOUR_S) + 10 * 8760)
-        for hour in range(first, last + 1):
+        for hour in range(first, min(roster.newest_hour, _LAST_HOUR) + 1):
             with suppress(Exception):
                 yield from [chunk for chunk in list(observations.between(hour, hour)) if _sound(chunk, hour)]
-        yield from RunTable(db, roster).all()
 
 
 def _sound(readings: Readings, hour: int) -> bool:

@@ -1,11 +1,16 @@
 """The daemon and its broker: outages, sessions, credentials and refusals."""
 
 import signal
+import sqlite3
 import subprocess
 import sys
+from contextlib import closing
 
 import pytest
 
+from aircast import mqtt
+from aircast.settings import Settings
+from tests.faults.relay import Relay
 from tests.harness import HOUR, Broker, aircast, reading, until
 
 
@@ -53,6 +58,26 @@ def test_a_restart_repeats_no_forecast_and_goes_on_counting_revisions(client, la
     client.observe("a", reading(HOUR, pm25=90))
     assert client.forecast("a", HOUR, revision=1)["value"][0] > 50
     assert len(client.forecasts("a")) == 2
+
+
+def test_after_a_reboot_the_retained_messages_go_out_again(client, launch):
+    daemon = launch()
+    client.observe("a", reading(HOUR, pm25=20))
+    before = client.forecast("a", HOUR)
+    daemon.stop()
+    with closing(sqlite3.connect(daemon.state / "aircast.db")) as db, db:
+        assert db.execute("UPDATE meta SET value = 'an earlier one' WHERE key = 'boot'").rowcount
+    daemon.start()
+    until(lambda: client.forecasts("a") == [before, before])
+
+
+def test_a_stall_while_connecting_is_no_reason_to_try_mqtt_3(broker, monkeypatch):
+    monkeypatch.setattr(mqtt, "ANSWER_S", 0.1)
+    with closing(Relay(broker.port)) as relay:
+        relay.stall()
+        with pytest.raises(ConnectionError, match="does not answer"):
+            mqtt.Connection.open(Settings(broker=relay.url), mqtt.Credentials(None, None))
+        assert until(lambda: relay.connections > 1 and relay.connections) == 2  # MQTT 5, and the probe
 
 
 def test_a_changed_prefix_ends_the_old_subscription(client, launch):
