@@ -58,7 +58,8 @@ class Ration:
         self._lock, self._repaid_at = threading.Lock(), 0.0
 
     def wait(self) -> None:
-        time.sleep(max(self._repaid_at - time.monotonic() - SAVED_S / SHARE, 0))
+        if (overdrawn_s := self._repaid_at - time.monotonic() - SAVED_S / SHARE) > 0:
+            time.sleep(overdrawn_s)
 
     def spend(self, seconds: float) -> None:
         with self._lock:
@@ -129,7 +130,7 @@ class _Handler(BaseHTTPRequestHandler):
     request_version = default_request_version = "HTTP/1.0"
 
     def handle(self) -> None:
-        self.rfile = _Capped(self.rfile)  # type: ignore[type-var]
+        self.rfile = _Capped(self.rfile)
         try:
             super().handle()
         except OverflowError:

@@ -16,7 +16,10 @@ export function fill(element, ...children) {
 export function keepingFocus(draw) {
   const key = document.activeElement?.dataset?.key;
   draw();
-  if (key) [...document.querySelectorAll("[data-key]")].find((each) => each.dataset.key === key)?.focus({ preventScroll: true });
+  if (key)
+    [...document.querySelectorAll("[data-key]")]
+      .find((each) => each.dataset.key === key)
+      ?.focus({ preventScroll: true });
 }
 
 /** Sets a category's colour, and black or white for the text on it. */

@@ -19,11 +19,15 @@ export const name = (text) => html("bdi", null, text);
 export const tag = (text, kind = "") => html("span", { class: `tag ${kind}` }, text);
 
 /** A sub-index on its category's colour. The number, and the name beside it, say what the colour says. */
-export const chip = (value, colour) => html("span", { class: colour ? "chip" : "chip unknown", ...paint(colour) }, value ?? "?");
+export const chip = (value, colour) =>
+  html("span", { class: colour ? "chip" : "chip unknown", ...paint(colour) }, value ?? "?");
 
 const utc = (options) => new Intl.DateTimeFormat("en-GB", { timeZone: "UTC", ...options });
-const [DAY, WEEKDAY, FULL] = [{ day: "numeric", month: "short" }, { day: "numeric" }, { day: "numeric", month: "short", year: "numeric" }]
-  .map((options) => utc({ weekday: "short", ...options }));
+const [DAY, WEEKDAY, FULL] = [
+  { day: "numeric", month: "short" },
+  { day: "numeric" },
+  { day: "numeric", month: "short", year: "numeric" },
+].map((options) => utc({ weekday: "short", ...options }));
 const plain = (format, moment) => format.format(moment).replace(",", "");
 
 export const date = (text) => plain(DAY, new Date(text));
@@ -39,7 +43,9 @@ export class Clock {
       this.offset = Number(`${offset[1]}1`) * (offset[2] * HOUR + offset[3] * 60);
       this.zone = `UTC${zone}`;
     } else {
-      const fields = Object.fromEntries(["year", "month", "day", "hour", "minute", "second"].map((each) => [each, "numeric"]));
+      const fields = Object.fromEntries(
+        ["year", "month", "day", "hour", "minute", "second"].map((each) => [each, "numeric"]),
+      );
       this.format = new Intl.DateTimeFormat("en-GB", { timeZone: zone ?? undefined, hourCycle: "h23", ...fields });
       this.zone = zone ?? `${this.format.resolvedOptions().timeZone}, this browser's zone`;
     }
