@@ -51,7 +51,7 @@ def work(job: Job, spread: "Spread" = map) -> Result:
         return Result(pack(bundle), job.readings.names, _backtest(job, job.origins, bundle) if job.origins else None)
 
 
-def here(jobs: Iterable[tuple[str, Job]]) -> Iterator[tuple[str, Result | Exception]]:
+def here(jobs: Iterable[tuple[str, Job]]) -> Iterator[tuple[str, Result | BaseException]]:
     """One named job after another, in this process. A failure costs only its own."""
     for name, job in jobs:
         try:

@@ -35,7 +35,7 @@ def joined(host: str, port: int) -> Iterator[None]:
         ray.shutdown()
 
 
-def on_ray(jobs: Iterable[tuple[str, batch.Job]]) -> Iterator[tuple[str, batch.Result | Exception]]:
+def on_ray(jobs: Iterable[tuple[str, batch.Job]]) -> Iterator[tuple[str, batch.Result | BaseException]]:
     """As `batch.here`, but in the order in which they end. Jobs are drawn only as cores come free, to bound memory."""
     running: dict[Any, str] = {}
     for name, job in jobs:
@@ -46,7 +46,7 @@ def on_ray(jobs: Iterable[tuple[str, batch.Job]]) -> Iterator[tuple[str, batch.R
         yield _next_to_end(running)
 
 
-def _next_to_end(running: dict[Any, str]) -> tuple[str, batch.Result | Exception]:
+def _next_to_end(running: dict[Any, str]) -> tuple[str, batch.Result | BaseException]:
     (ended,), _ = ray.wait(list(running))
     name = running.pop(ended)
     try:

@@ -33,7 +33,7 @@ class Verdict(NamedTuple):
     def objection(self) -> str | None:
         """Why the challenger is not promoted; None if it is."""
         if not self.gain >= LEAST_GAIN:
-            return f"a gain of {self.gain:.1%} is less than {LEAST_GAIN:.0%}"
+            return f"the challenger gains {self.gain:.1%}, which is less than {LEAST_GAIN:.0%}"
         if self.confidence < LEAST_CONFIDENCE:
             return (
                 f"the gain could be chance: it holds in {self.confidence:.0%} of resamples, not {LEAST_CONFIDENCE:.0%}"
@@ -63,16 +63,16 @@ def losses(forecasts: Backtest, truth: np.ndarray, first: int) -> Losses:
 def judge(serving: Losses, challenger: Losses) -> Verdict:
     """The confidence comes from a circular block bootstrap over days, with all stations of a day drawn together."""
     pairs = serving.sums[..., 0]
-    reached = pairs.any(axis=0)
+    reached = np.flatnonzero(pairs.any(axis=0))
     sums = np.stack([serving.sums, challenger.sums], axis=1)[pairs.any(axis=1)][:, :, reached]  # [days, 2, bands, 3]
     days = len(sums)
     starts = np.random.default_rng(0).integers(days, size=(RESAMPLES, -(-days // BLOCK_DAYS), 1))
     drawn = (starts + np.arange(BLOCK_DAYS)).reshape(RESAMPLES, -1)[:, :days] % days
-    resampled = _log_ratios(sum(sums[day] for day in drawn.T)).mean(axis=-1)
+    resampled = _log_ratios(sums[drawn].sum(axis=1)).mean(axis=-1)
     total = sums.sum(axis=0)
     ratios = _log_ratios(total)
     return Verdict(
-        bands=[band for band, kept in zip(serving.bands, reached, strict=True) if kept],
+        bands=[serving.bands[band] for band in reached],
         scores=_scores(total),
         gains=1 - np.exp(ratios),
         gain=float(1 - np.exp(ratios.mean())),

@@ -41,7 +41,7 @@ def batch(
         raise InputError(f"{out / done[0]} exists; give another --out, or --resume to keep the jobs that are done")
     failed: list[str] = []
 
-    def fail(name: str, error: Exception) -> None:
+    def fail(name: str, error: BaseException) -> None:
         failed.append(name)
         typer.echo(f"{name}: failed: {error if isinstance(error, InputError | OSError) else repr(error)}", err=True)
 
@@ -56,7 +56,7 @@ def batch(
         out.mkdir(parents=True, exist_ok=True)
         scratch = stack.enter_context(tempfile.TemporaryDirectory(prefix=".batch-", dir=out))
         for name, result in run(_jobs(regions, set(done), fail)):
-            if isinstance(result, Exception):
+            if isinstance(result, BaseException):
                 fail(name, result)
             else:
                 typer.echo(f"{name}: {_save(result, Path(scratch, 'job'), out / name)}")
@@ -76,7 +76,7 @@ def _head(address: str) -> tuple[str, int]:
 
 
 def _jobs(
-    regions: list["Region"], done: set[str], fail: Callable[[str, Exception], None]
+    regions: list["Region"], done: set[str], fail: Callable[[str, BaseException], None]
 ) -> Iterator[tuple[str, "Job"]]:
     """A region's tables are read when its turn comes."""
     from aircast.models.bundle import Bundle
