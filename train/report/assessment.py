@@ -2,6 +2,7 @@
 
 from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -62,7 +63,16 @@ def assess_table(
                 f"Stations left out for want of observations: {len(strangers)}, such as {strangers[0]!r}."
             )
 
-    return assess(evidence, scored(), request)
+    return assess(evidence, _one_ahead(scored()), request)
+
+
+def _one_ahead(chunks: Iterator[Backtest]) -> Iterator[Backtest]:
+    """A second core reads and scores the next chunk while this one's daily figures are made."""
+    with ThreadPoolExecutor(1) as pool:
+        coming = pool.submit(next, chunks, None)
+        while chunk := coming.result():
+            coming = pool.submit(next, chunks, None)
+            yield chunk
 
 
 def assess(
