@@ -9,6 +9,7 @@ import json
 import multiprocessing
 import shutil
 import statistics
+import subprocess
 import tempfile
 import time
 from collections.abc import Iterator
@@ -21,7 +22,7 @@ from playwright.sync_api import sync_playwright
 from aircast.daemon.store import Store
 from aircast.daemon.web.routes import KEEP_S
 from benchmarks.daemon import cpu_s, random, reading, table, time_import
-from tests.harness import HOUR, Broker, Client, Daemon
+from tests.harness import AIRCAST, HOUR, Broker, Client, Daemon
 from tests.web.network import Web
 
 SETTINGS = 'zone = "Europe/Berlin"\nrules = "eu"\n'  # under which nearly every station has a warning
@@ -81,7 +82,16 @@ def openings(daemon: Daemon, screenshot: Path | None) -> Iterator[tuple[str, flo
             yield f"{name}_drawn_ms", statistics.median(times)
 
 
+def demo_s() -> float:
+    """Until its first forecast is printed."""
+    start = time.perf_counter()
+    command = [*AIRCAST, "demo", "--hours", "1"]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL, text=True) as demo:
+        return min(time.perf_counter() - start for line in demo.stdout or () if line.startswith("2016"))
+
+
 def measure(scratch: Path, stations: int, screenshot: Path | None) -> Iterator[tuple[str, float]]:
+    yield "demo_first_forecast_s", demo_s()
     table(stations, 24).to_parquet(scratch / "history.parquet")
     time_import(scratch / "history.parquet", scratch / "daemon/state")
     sites = {

@@ -33,7 +33,7 @@ export function chart({ observations, forecast, model_run: run, state }, thresho
   const first = seconds(observations.start);
   const place = (source) => (seconds(source.start) - first) / HOUR;
   const ends = [observations, forecast, run].filter(Boolean).map((each) => place(each) + each.value.length);
-  const length = Math.min(Math.max(...ends), LONGEST_H);
+  const length = Math.min(Math.max(observations.value.length + 24, ...ends), LONGEST_H);
   const times = Array.from({ length }, (_, at) => first + at * HOUR);
   const column = (source, key) => times.map((_, at) => source?.[key][at - place(source)] ?? null);
   const [observed, unused, value, low, high, raw] = [
