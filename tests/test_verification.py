@@ -6,6 +6,7 @@ import pytest
 from prometheus_client import CollectorRegistry
 
 from aircast import skill
+from aircast.cli.report import report
 from aircast.cli.report_state import assess_state
 from aircast.cli.state import opened
 from aircast.daemon.store import Store
@@ -18,7 +19,7 @@ from aircast.models.card import FIXED_LEADS
 from aircast.models.history import History
 from aircast.records import Readings
 from aircast.regulations import Policy
-from aircast.tables import read_observations, read_runs
+from aircast.tables import Layout, read_observations, read_runs
 from aircast.train.report import ForecastFile, Request, assess_table
 from aircast.variables import VARIABLES
 from tests.harness import HOUR, aircast, reading, stamp, until
@@ -94,6 +95,9 @@ def test_live_scores_equal_the_backtests_and_the_state_folders(client, launch, t
         assert len(state.tables[name])
         pd.testing.assert_frame_equal(state.tables[name], backtest.tables[name], rtol=0, atol=0.06)
     assert "of these forecasts still have every lead" in " ".join(other_rules.notes)
+
+    report.__wrapped__(tmp_path / "state.html", Layout(), state_dir=daemon.state)
+    assert pd.read_csv(tmp_path / "state-figures/leads.csv").hours.sum() == live.hours.sum()
 
     network = np.sqrt(np.average(live.rmse[24] ** 2, weights=live.hours[24]))
     labels = {"pollutant": "pm25", "lead": "24"}
@@ -173,7 +177,8 @@ def test_scores_take_the_last_revision_of_any_bundle_and_outlast_a_wrong_clock(t
         heads["station"] = stations
         store.forecasts.add(Batch("pm25", origin, 0, 0, model, leads, heads, record, np.zeros(0)))
 
-    store.observations.fill(readings, Tally(), overwrite=False)
+    with store.db.transaction():
+        store.observations.fill(readings, Tally(), overwrite=False)
     issue(HOUR, "old", list(FIXED_LEADS), np.arange(count), 11, columns=8)
     issue(HOUR, "new", [1], [last], 14, columns=6)
     issue(HOUR + 1, "new", [1], [0, last], 16, columns=6)
