@@ -26,6 +26,7 @@ SOONEST_S, LATEST_S = 1.0, 60.0  # between counts
 MOST_SHARE = 0.005  # of the main loop's time, within those bounds
 LONGEST_LABEL = 200
 
+Samples = dict[tuple[str, ...], float]  # by their labels
 _CHANGES = "SELECT total_changes()"
 _HEAD = [("batch", "i8"), ("expires_at", "i8"), ("model_run", "?"), ("provisional", "?")]
 _RETAINED = np.dtype([*_HEAD, ("values", "f4", (len(FIXED_LEADS), len(SERIES)))])
@@ -93,7 +94,8 @@ class Census:
         names = [*map(self._history.names.__getitem__, watched.tolist()), *unheard]
         count, longest = _silent(names, np.append(hours, np.full(len(unheard), waited_h)))
 
-        counts, analysers = {}, {}
+        counts: Samples = {}
+        analysers: Samples = {}
         for pollutant, values in usable.items():
             ages = np.where(np.isnan(values), LOOKBACK_H, np.arange(LOOKBACK_H)[::-1])
             without = np.minimum(ages.min(axis=1), origin - excused[:, COLUMN[pollutant]])
@@ -119,7 +121,8 @@ class Census:
         return until
 
     def _concentrations(self, named: np.ndarray, usable: dict[str, np.ndarray]) -> Iterator[GaugeMetricFamily]:
-        network, stations = {}, {}
+        network: Samples = {}
+        stations: Samples = {}
         for pollutant, values in usable.items():
             current = np.where(np.isnan(values[:, -1]), values[:, -2], values[:, -1])  # the origin's may be on its way
             network |= {(pollutant, name): value for name, value in _statistics(current)}
@@ -129,7 +132,9 @@ class Census:
         yield family("station_concentration_ugm3", text, ["station", "pollutant"], stations)
 
     def _forecasts(self, named: np.ndarray) -> Iterator[GaugeMetricFamily]:
-        network, stations, expiry, with_run, provisional = {}, {}, {}, {}, {}
+        network: Samples = {}
+        stations: Samples = {}
+        expiry, with_run, provisional = {}, {}, {}
         for pollutant in TARGETS:
             retained = self._follow_retained(pollutant)
             current = retained[retained["batch"] > 0]
@@ -174,7 +179,7 @@ class Census:
         return self._history.names[station][:LONGEST_LABEL]
 
 
-def _silent(names: list[str], hours: np.ndarray) -> tuple[int, dict[tuple[str, ...], int]]:
+def _silent(names: list[str], hours: np.ndarray) -> tuple[int, Samples]:
     """How many are silent, and the seconds of the longest. Naming those keeps an alert from ending by displacement."""
     silent = np.flatnonzero(hours >= SILENT_H)
     longest = silent[np.argsort(-hours[silent], kind="stable")[:MOST_EXPORTED_STATIONS]].tolist()
