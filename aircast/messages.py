@@ -1,6 +1,7 @@
 """aircast's own payloads for readings and model runs. A bad field costs that field, a bad message that message."""
 
 import json
+import re
 from collections.abc import Callable
 from datetime import datetime
 from functools import lru_cache
@@ -129,7 +130,7 @@ def decode_run(station: str, payload: bytes, complain: Complain) -> Run:
         elif items is not None:
             complain("wrong_shape", f"{key} is not an array of at most {LONGEST_RUN_H} hours")
     hours = max(map(len, arrays.values()), default=0)
-    values = {key: np.array(items + [nan] * (hours - len(items))) for key, items in arrays.items()}
+    values = {key: np.array(items + [nan] * (hours - len(items)), float) for key, items in arrays.items()}
     values = {key: series for key, series in values.items() if not np.isnan(series).all()}
     if not values:
         raise Rejected("no_values", "the model run has no values")
@@ -212,7 +213,7 @@ def _moment(fields: dict[str, Any], key: str) -> datetime:
 @lru_cache(maxsize=1024)
 def _parse(text: str) -> datetime:
     try:
-        moment = datetime.fromisoformat(text.upper().replace("Z", "+00:00"))
+        moment = datetime.fromisoformat(_canonical(text))
     except ValueError:
         raise Rejected("bad_time", f"{text!r} is not a time") from None
     if moment.tzinfo is None:
@@ -220,6 +221,12 @@ def _parse(text: str) -> datetime:
     if not FIRST_YEAR <= moment.year <= LAST_YEAR:
         raise Rejected("bad_time", f"{text!r} is outside the years {FIRST_YEAR} to {LAST_YEAR}")
     return moment
+
+
+def _canonical(text: str) -> str:
+    """Python 3.10 reads no Z, no offset such as +0800 or +08, and only three or six decimals."""
+    text = re.sub(r"[.,](\d+)", lambda found: f".{found[1]:0<6.6}", text.upper().replace("Z", "+00:00"))
+    return re.sub(r"([T ].*[+-]\d\d)(\d\d)?$", lambda found: f"{found[1]}:{found[2] or '00'}", text)
 
 
 def _hour(fields: dict[str, Any], key: str) -> int:

@@ -45,7 +45,7 @@ class Intake:
         self._store, self._network, self._configured, self._shard = store, network, configured, shard
         self._settings, self._metrics = settings, metrics
         self._readings: list[Reading] = []
-        self._run_stations: set[int] = set()
+        self._runs: list[Run] = []
         self._heard: dict[str, None] = {}
         self._tally = Tally()
         self._held, self._held_more = 0, True
@@ -68,7 +68,8 @@ class Intake:
             if delivery := self._decode(message):
                 content, backfill = delivery
                 if isinstance(content, Run):
-                    self._take_run(content, message.topic, arrival)
+                    live = self._settings.clock == "wall"
+                    self._runs.append(content._replace(arrived_at=int(arrival.wall)) if live else content)
                 else:
                     timely = self._hold(content, message.topic, arrival)
                     if sources and timely:
@@ -180,15 +181,17 @@ class Intake:
                 self._heard = dict.fromkeys(reading.station for reading in readings)  # they keep their places
         self._readings += readings
 
-    def _take_run(self, run: Run, topic: str, arrival: Arrival) -> None:
-        if self._settings.clock == "wall":
-            run = run._replace(arrived_at=int(arrival.wall))
-        try:
-            added = self._store.runs.add(run, self._tally, overwrite=True, delivered=True)
-            if added and run.issued_at <= (self._network.origin + 1) * HOUR_S:  # a later one is loaded in its turn
-                self._run_stations.add(self._store.roster.ids[run.station])
-        except InputError as error:
-            self._complain(topic, "wrong_shape", str(error))
+    def _store_runs(self) -> None:
+        stations = set()
+        for run in self._runs:
+            try:
+                added = self._store.runs.add(run, self._tally, overwrite=True, delivered=True)
+                if added and run.issued_at <= (self._network.origin + 1) * HOUR_S:  # a later one is loaded in its turn
+                    stations.add(self._store.roster.ids[run.station])
+            except InputError as error:
+                self._complain(f"{self._settings.prefix}/model-runs/{run.station}", "bad_time", str(error))
+        if stations:
+            self._network.observe_runs(stations)
 
     def _flush(self) -> None:
         store, tally, metrics = self._store, self._tally, self._metrics
@@ -196,8 +199,7 @@ class Intake:
         if self._readings:
             revisions = np.array([reading.revision for reading in self._readings])
             self._network.observe(store.observations.deliver(tabulate(self._readings), revisions, tally))
-        if self._run_stations:
-            self._network.observe_runs(self._run_stations)
+        self._store_runs()
         if tally.outdated:
             hint = 'a reading came again after its correction; to go back to it, send it with a new "revision" number'
             self._complain(f"{self._settings.prefix}/observations/+", "redelivered", hint)
@@ -210,5 +212,5 @@ class Intake:
         metrics.held.set(self._held + (self._sources.held if self._sources else 0))
         self._count_places()
         metrics.stations.set(len(self._placed) + len(self._configured))
-        self._readings, self._run_stations, self._heard, self._tally = [], set(), {}, Tally()
+        self._readings, self._runs, self._heard, self._tally = [], [], {}, Tally()
         self._native, self._held_more = [], False

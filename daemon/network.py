@@ -9,6 +9,7 @@ from aircast.daemon.metrics import Metrics
 from aircast.daemon.outbox import Outbox
 from aircast.daemon.outlook import Desk, adopt_policy
 from aircast.daemon.store import Store
+from aircast.daemon.store.runs import FURTHEST_H
 from aircast.models.forecaster import Forecaster
 from aircast.models.history import KEPT_H, History
 from aircast.models.outlook.figures import Outlook
@@ -19,7 +20,7 @@ from aircast.times import HOUR_S
 from aircast.variables import VARIABLES
 
 _KEPT_H = max(KEPT_H.values())
-_LONGEST_WAIT_H = 24 * 60  # a run issued earlier than this can reach no window
+_LONGEST_WAIT_H = FURTHEST_H + RUN_DEPTH_H  # a run issued earlier than this can reach no window
 
 
 class Network:
@@ -77,7 +78,9 @@ class Network:
             issuer.close()
         self.history.advance(origin - previous)
         self._open(previous)
-        self._store.forecasts.prune(origin - 24 * self._settings.keep_forecast_days)
+        # A wall clock may have leapt ahead, so nothing is deleted before readings bear it out.
+        proven = origin if self._settings.clock == "feed" else min(origin, self._store.roster.newest_hour + 1)
+        self._store.forecasts.prune(proven - 24 * self._settings.keep_forecast_days)
 
     def replay_to(self, origin: int, backfill: bool) -> None:
         """Follow a feed to a later hour. The open hour is issued first, and those between unless it is backfill."""

@@ -26,6 +26,7 @@ from aircast.times import HOUR_S, hour_stamp, stamp
 from aircast.variables import VARIABLES
 
 GRACE_S = 120  # after its end, for an hour whose last sample is missing
+QUEUE_S = 30  # the longest wait at a start for the broker's queue, which may hold the rest of an hour
 LATE_S = (1, 4, 16, 64, 256)  # of quiet after a late sample; longer each time, so that a trickle gives few revisions
 
 
@@ -51,7 +52,7 @@ class Sources:
         self._rank = {feed: number for number, feed in enumerate(self._feeds)}
         self._sources = dict(zip(self._feeds, settings.source, strict=True))
         self._due_at, self._oldest = self._table.next_due()
-        self._pruned_at = -1
+        self._pruned_at, self._wait_until = -1, time.monotonic() + QUEUE_S
         self.held = self._table.count_held()
 
     def decode(self, route: Route, message: MQTTMessage, arrival: Arrival) -> list[Sample]:
@@ -97,7 +98,9 @@ class Sources:
 
     def tick(self, clock: Clock, listening: bool, origin: int) -> None:
         self._vigil.tick(clock.arrival(0), listening)
-        if self._due_at <= time.time():
+        if listening:
+            self._wait_until = -inf
+        if self._due_at <= time.time() and time.monotonic() >= self._wait_until:
             self._settle(-inf)
         if self._pruned_at != origin:
             self._table.prune(origin)
@@ -105,7 +108,7 @@ class Sources:
 
     def release_held(self, clock: Clock) -> None:
         """Judge the held samples again, by their corrected arrival time."""
-        table, boot = self._table, clock.arrival(0).boot
+        table, boot, released = self._table, clock.arrival(0).boot, False
         for row, feed, sample, before in table.held():
             arrival, complain = clock.corrected(before), partial(self._outlet.complain, self._topic(feed))
             if sample.unstamped and before.boot != boot:
@@ -116,12 +119,15 @@ class Sources:
             if not too_early(sample, arrival.wall, arrival.floor):
                 self._gather(feed, [sample], complain)
                 table.release(row)
+                released = True
             elif abs(arrival.wall - before.wall) > 1:
                 table.release(row)
                 table.hold(feed, sample, arrival)
         table.hasten(time.time() + LATE_S[-1])
         self.held = table.count_held()
-        self._settle(-inf, backfill=True)
+        self._due_at, self._oldest = table.next_due()
+        if released:
+            self._settle(-inf, backfill=True)
 
     def count_conflicts(self, readings: Sequence[Reading]) -> None:
         """Of readings in aircast's own format, with what the sources gave for the same hours."""

@@ -3,8 +3,10 @@
 import subprocess
 
 import pandas as pd
+import pytest
 
-from tests.harness import HOUR, reading, stamp
+from aircast.messages import decode_readings
+from tests.harness import HOUR, reading, stamp, until
 
 TIME = stamp(HOUR)
 BAD_MESSAGES = [
@@ -59,23 +61,39 @@ def test_bad_model_runs_cost_only_what_is_bad(client, launch):
     head = {"issued_at": TIME, "start": TIME}
     for payload in (b"\xff", [1], {"start": TIME, "o3": [1]}, head | {"o3": 5}, head | {"o3": [1] * 5000}):
         client.send("aircast/model-runs/a", payload)
+    client.send("aircast/model-runs/mistyped", head | {"start": TIME.replace("2025", "2125"), "o3": [1]})
     client.send("aircast/model-runs/a", head | {"o3": [10, "x", float("nan"), 13], "pm25": [5], "%Cpu": [1]})
-    daemon.received(6)
+    client.send("aircast/model-runs/a", head | {"co": [float("nan"), 10**30]})
+    daemon.received(8)
+    assert daemon.metric("aircast_rejected_total", reason="bad_time") == 2
+    assert not daemon.metric("aircast_rejected_total", reason="internal")
     runs = daemon.export("model-runs")
     assert runs.o3.fillna(-1).tolist() == [10, -1, -1, 13]
     assert runs.pm25.fillna(-1).tolist() == [5, -1, -1, -1]
 
 
+@pytest.mark.parametrize(
+    "time", ["07:00:00z", "07:00:00.0Z", "07:00:00.000000000Z", "15:00:00+0800", "15:00+08", "02:00:00.0000000-05:00"]
+)
+def test_times_are_read_as_other_languages_write_them_on_every_python(time):
+    (read,), _ = decode_readings("a", f'{{"time":"2025-02-03T{time}","pm25":1}}'.encode(), pytest.fail)
+    assert stamp(read.hour) == "2025-02-03T07:00:00Z"
+
+
 def test_input_never_adds_a_metric(client, launch):
+    def series(text):
+        return {line.rpartition(" ")[0] for line in text.splitlines()}
+
     daemon = launch()
     client.observe("first", reading(HOUR))
     client.forecast("first", HOUR)
-    before = len(daemon.get("/metrics")[1].splitlines())
+    until(lambda: all(daemon.metric("aircast_forecasts_provisional", pollutant=each) for each in ("pm25", "o3")))
+    before = series(daemon.get("/metrics")[1])
     for process in range(50):
         client.observe("first", reading(HOUR) | {f"%Cpu {process}": 1})
     daemon.received(51)
     text = daemon.get("/metrics")[1]
-    assert len(text.splitlines()) == before
+    assert series(text) == before
     assert daemon.metric("aircast_rejected_total", reason="unknown_field") == 50
     check = subprocess.run(["promtool", "check", "metrics"], input=text, capture_output=True, text=True)
     assert check.returncode == 0, check.stderr

@@ -60,6 +60,21 @@ def test_the_hour_turns_and_a_clock_behind_the_data_issues_nothing(client, launc
     assert [body["origin"] for body in client.forecasts("a")] == [stamp(now - 1), stamp(now), stamp(now + 1)]
 
 
+def test_a_clock_that_leaps_ahead_deletes_no_forecast(client, launch, faketime):
+    environment, set_clock = faketime
+    now = HOUR + 50_000
+    set_clock(now, 30)
+    daemon = launch(clock="wall", env=environment)
+    client.observe("a", reading(now - 1, pm25=20))
+    client.forecast("a", now - 1)
+    for leap in (1000, 1001):  # the first clears the retained forecast, which would spare it
+        set_clock(now + leap, 30)
+        until(lambda leap=leap: daemon.metric("aircast_origin_timestamp_seconds") == (now + leap - 1) * 3600)
+        until(lambda: client.forecasts("a")[-1] is None and not daemon.metric("aircast_outbox_messages"))
+    daemon.stop()
+    assert len(daemon.export("forecasts")) == 96
+
+
 def test_an_arrival_from_an_earlier_boot_moves_only_if_its_clock_was_known_to_be_wrong():
     now = time.time()
     trusted = Arrival(now - 9000, "earlier", 10, floor=now - 10_000)

@@ -67,8 +67,8 @@ def test_importing_an_export_does_not_outlast_an_undo(state, options):
 def test_periods_can_be_lifted_cut_and_listed(state):
     invalidate(state, "a", "--reason", "moved", first=1)
     with opened(state) as store:
-        assert not store.observations.outages.out_of_service(HOUR)
-        assert (0, "o3") in store.observations.outages.out_of_service(HOUR + 10_000)
+        assert not store.observations.outages.between(HOUR, HOUR)
+        assert (0, "o3") in [each[:2] for each in store.observations.outages.between(HOUR + 10_000)]
     invalidate(state, "a", "--lift", last=6)
     invalidate(state, "a", "--undo", first=3, last=4)
     assert list(flagged(state)) == list(flagged(state, "o3")) == [1, 2, 5, 6]

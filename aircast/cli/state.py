@@ -75,6 +75,7 @@ def import_(
     with opened(state_dir, write=True, create=True) as store:
         if readings:
             store.observations.fill(readings, tallies["observations"], replace)
+        store.roster.enrol(run.station for run in runs)  # one by one, each would copy the roster
         for run in runs:
             store.runs.add(run, tallies["model runs"], replace)
     for (kind, tally), given in zip(tallies.items(), (observations, model_runs), strict=True):

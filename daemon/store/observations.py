@@ -67,9 +67,13 @@ class ObservationTable:
         bounds = (first << STATION_BITS, (last + 1) << STATION_BITS)
         cursor = self._db.execute("SELECT key, record FROM observations WHERE key >= ? AND key < ?", bounds)
         while rows := cursor.fetchmany(CHUNK_ROWS):
-            keys, blobs = zip(*rows, strict=True)
-            chunk = self._decode(np.array(keys), np.frombuffer(b"".join(blobs), RECORD))
-            yield self.outages.flagged(replace(chunk, flag_names=self.flag_names()))
+            yield self._read(rows)
+
+    def of_station(self, station: int, first: int, last: int) -> Readings:
+        """Like `between`, without reading the other stations' rows."""
+        keys = _json(np.arange(first, last + 1) << STATION_BITS | station)
+        query = "SELECT key, record FROM observations WHERE key IN (SELECT value FROM json_each(?))"
+        return self._read(self._db.execute(query, (keys,)).fetchall())
 
     def next_hour(self, first: int) -> int | None:
         """The earliest stored hour from `first` on."""
@@ -78,6 +82,11 @@ class ObservationTable:
 
     def flag_names(self) -> list[str]:
         return [name for (name,) in self._db.execute("SELECT name FROM flags ORDER BY id")]
+
+    def _read(self, rows: list[tuple[int, bytes]]) -> Readings:
+        keys, records = np.array([key for key, _ in rows], np.int64), b"".join([record for _, record in rows])
+        readings = self._decode(keys, np.frombuffer(records, RECORD))
+        return self.outages.flagged(replace(readings, flag_names=self.flag_names()))
 
     def _merge(
         self, keys: np.ndarray, new: np.ndarray, tally: Tally, overwrite: bool, fingerprints: list[int] | None

@@ -45,10 +45,6 @@ class OutageTable:
         query = "SELECT * FROM outages WHERE last_hour >= ? AND first_hour <= ?"
         return list(map(Outage._make, self._db.execute(query, (first, last))))
 
-    def out_of_service(self, hour: int) -> set[tuple[int, str]]:
-        """Pairs of station and variable."""
-        return {(outage.station, outage.variable) for outage in self.between(hour, hour)}
-
     def add(self, outage: Outage) -> None:
         """Where it overlaps an earlier one, it takes its place."""
         self.remove(*outage[:4])

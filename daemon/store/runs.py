@@ -11,7 +11,7 @@ from aircast.daemon.store.merging import Tally, after_delivery
 from aircast.daemon.store.roster import Roster
 from aircast.errors import InputError
 from aircast.records import LONGEST_RUN_H, Run
-from aircast.times import HOUR_S, stamp
+from aircast.times import HOUR_S, hour_stamp, stamp
 from aircast.variables import VARIABLES
 
 SCHEMA = (
@@ -28,6 +28,7 @@ SCHEMA = (
     )""",
     "CREATE INDEX runs_by_end ON runs (station, end_hour)",
 )
+FURTHEST_H = LONGEST_RUN_H + 7 * 24  # after its issue; memory holds every hour up to a run's end
 _SELECT = "SELECT station, issued_at, start_hour, variables, series, arrived_at, seen FROM runs"
 
 
@@ -37,6 +38,11 @@ class RunTable:
 
     def add(self, run: Run, tally: Tally, overwrite: bool, delivered: bool = False) -> bool:
         """Merge a run with what is stored for its issue time, and say whether that changed anything."""
+        if run.end - run.issued_at // HOUR_S > FURTHEST_H:
+            raise InputError(
+                f"the run at {run.station!r:.60} issued at {stamp(run.issued_at)} reaches {hour_stamp(run.end - 1)}, "
+                f"over {FURTHEST_H // 24} days later; check both times"
+            )
         station = int(self._roster.enrol([run.station])[0])
         row = self._db.execute(f"{_SELECT} WHERE issued_at = ? AND station = ?", (run.issued_at, station)).fetchone()
         old, seen = (self._run(row), row[-1]) if row else (run._replace(values={}), b"")

@@ -90,11 +90,13 @@ class SampleTable:
 
     def add(self, gathering: Gathering, samples: "Sequence[Sample]", due_at: float, ripe_at: float) -> bool:
         """Whether any was new."""
-        rows = [(gathering.id, msgpack.encode(each[1:5]), gathering.size + n) for n, each in enumerate(samples)]
-        if not self._db.executemany("INSERT OR IGNORE INTO samples VALUES (?, ?, ?)", rows).rowcount:
+        size, insert = gathering.size, "INSERT OR IGNORE INTO samples VALUES (?, ?, ?)"
+        for sample in samples:
+            size += self._db.execute(insert, (gathering.id, msgpack.encode(sample[1:5]), size)).rowcount
+        if size == gathering.size:
             return False
-        change = "UPDATE gatherings SET size = size + ?, due_at = ?, ripe_at = ?, touched_hour = NULL WHERE id = ?"
-        self._db.execute(change, (len(rows), due_at, ripe_at, gathering.id))
+        change = "UPDATE gatherings SET size = ?, due_at = ?, ripe_at = ?, touched_hour = NULL WHERE id = ?"
+        self._db.execute(change, (size, due_at, ripe_at, gathering.id))
         return True
 
     def samples(self, gathering: Gathering) -> "list[Sample]":

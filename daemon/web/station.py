@@ -4,16 +4,12 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
-import orjson
 
 from aircast import quality, skill
-from aircast.daemon.store import Store
-from aircast.daemon.store.observations import RECORD, STATION_BITS
 from aircast.daemon.store.scores import RECENT_DAYS
 from aircast.daemon.web.view import NOWHERE, View
 from aircast.models.card import FIXED_LEADS
 from aircast.models.history import History
-from aircast.records import Readings
 from aircast.times import hour_stamp, stamp
 from aircast.variables import COLUMN, TARGETS
 
@@ -38,7 +34,8 @@ def detail(view: View, name: str) -> dict[str, Any]:
 
 def _pollutants(view: View, station: int) -> dict[str, Any]:
     store, origin, first = view.store, view.origin, view.origin - PAST_H + 1
-    readings = _readings(store, station, first - quality.LOOKBACK_H, origin)
+    stored = store.observations.of_station(station, first - quality.LOOKBACK_H, origin)
+    readings = replace(stored, names=[store.roster.names[station]], station=np.zeros_like(stored.station))
     history = History(origin, origin, TARGETS)
     history.add_stations(readings.names)
     history.put(readings)
@@ -66,18 +63,6 @@ def _pollutants(view: View, station: int) -> dict[str, Any]:
             "skill": _skill(store.scores.recent(pollutant, station)),
         }
     return result
-
-
-def _readings(store: Store, station: int, first: int, last: int) -> Readings:
-    """With the station as number 0."""
-    keys = orjson.dumps([hour << STATION_BITS | station for hour in range(first, last + 1)]).decode()
-    query = "SELECT key, record FROM observations WHERE key IN (SELECT value FROM json_each(?))"
-    found = store.db.execute(query, (keys,)).fetchall()
-    hours, stations = np.divmod(np.array([key for key, _ in found], np.int64), 1 << STATION_BITS)
-    records = np.frombuffer(b"".join(record for _, record in found), RECORD)
-    stored = Readings(store.roster.names, stations, hours, records["values"], records["flags"], [""])
-    flagged = store.observations.outages.flagged(stored)
-    return replace(flagged, names=[store.roster.names[station]], station=np.zeros_like(stations))
 
 
 def _skill(sums: np.ndarray) -> dict[str, Any]:

@@ -15,8 +15,8 @@ PLAN = """
 name = "trained"
 observations = "beijing.parquet"
 stations = "stations.csv"
-pollutants = ["pm25"]
-recipe = { members = 2, most_steps = 20, batch = 32, horizon_h = 6 }
+pollutants = ["o3"]
+recipe = { members = 2, most_steps = 20, pretrain_steps = 5, batch = 32, horizon_h = 6 }
 backtest = { from = 2016-04-24, to = 2016-04-25 }
 
 [[region]]

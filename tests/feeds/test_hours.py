@@ -187,6 +187,35 @@ def test_a_variable_waits_for_its_own_last_sample_but_not_for_ever(rig):
     assert box.hours() == {0: {"pm25": 1, "wind_speed": 2}}
 
 
+def test_after_a_restart_an_hour_waits_for_the_brokers_queue(rig):
+    box, rows = rig(TEN_MINUTES, now=T0 + 1800), series(600, pm25=range(6))
+    box.send("in/a", rows[:3])
+    box.sleep(T0 + 4200)
+    box.restart()
+    box.turn(listening=False)
+    box.turn(*(message("in/a", row) for row in rows[3:]), listening=False)
+    box.turn()
+    assert (box.hours(), box.rejected()) == ({0: {"pm25": 2.5}}, {})
+
+
+def test_with_no_broker_that_wait_ends(rig, monkeypatch):
+    monkeypatch.setattr("aircast.daemon.sources.QUEUE_S", 0)
+    box = rig(TEN_MINUTES, now=T0 + 3000)
+    box.send("in/a", series(600, pm25=range(5)))
+    box.sleep(T0 + 4200)
+    box.restart()
+    box.turn(listening=False)
+    assert box.hours() == {0: {"pm25": 2}}
+
+
+def test_samples_that_are_sent_again_do_not_count_towards_the_cap(rig, monkeypatch):
+    monkeypatch.setattr("aircast.daemon.sources.MOST_SAMPLES", 12)
+    box, rows = rig(TEN_MINUTES), series(600, pm25=range(6))
+    for count in range(1, 7):
+        box.send("in/a", rows[:count])
+    assert (box.hours(), box.rejected()) == ({0: {"pm25": 2.5}}, {})
+
+
 def test_a_trickle_of_late_samples_gives_few_revisions(rig):
     box = rig(PLAIN + 'stamp = "begin"\ninterval_seconds = 60')
     for row in series(60, pm25=range(60)):

@@ -4,7 +4,6 @@ import subprocess
 
 from tests.feeds.rig import HOURLY, TEN_MINUTES, iso
 from tests.harness import AIRCAST, HOUR, reading, until
-from tests.test_clock import faketime as faketime
 
 START = HOUR * 3600
 OVERLAPPING = '[[source]]\ntopic = "+/a"\nstation = "wrong"\n'

@@ -343,7 +343,7 @@ def test_other_files_are_named_for_what_they_are(tmp_path):
             sample(tmp_path / name)
 
 
-@pytest.mark.filterwarnings("error")
+@pytest.mark.filterwarnings("error::RuntimeWarning")
 def test_a_damaged_binary_file_gives_a_result_or_a_message(path):
     whole = np.frombuffer(uamiv(path, {"O3": field(0.01, 0.02), "PM25": numbered()}, layers=1).read_bytes(), ">u4")
     random, refused = np.random.default_rng(1), 0

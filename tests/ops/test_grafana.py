@@ -5,6 +5,7 @@ import json
 import sys
 import types
 import typing
+import warnings
 from itertools import combinations
 
 import pytest
@@ -16,14 +17,14 @@ from tests.ops.rig import DASHBOARDS, ROOT, RULES, WEBHOOK
 if sys.version_info < (3, 11):
     pytest.skip("grafana-foundation-sdk needs Python 3.11", allow_module_level=True)
 
-from grafana_foundation_sdk.cog.encoder import JSONEncoder
-from grafana_foundation_sdk.cog.plugins import register_default_plugins
-from grafana_foundation_sdk.models import alerting as alerting_models
-from grafana_foundation_sdk.models import dashboard as dashboard_models
-from grafana_foundation_sdk.models import units
+with warnings.catch_warnings(action="ignore"):  # that the SDK prefers its newer dashboards to the classic ones
+    from grafana_foundation_sdk.cog.encoder import JSONEncoder
+    from grafana_foundation_sdk.cog.plugins import register_default_plugins
+    from grafana_foundation_sdk.models import alerting as alerting_models
+    from grafana_foundation_sdk.models import dashboard as dashboard_models
+    from grafana_foundation_sdk.models import units
 
 register_default_plugins()
-pytestmark = pytest.mark.filterwarnings("ignore:Prefer using dashboardv2")
 
 
 def conforms(model, document):
