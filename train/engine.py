@@ -58,6 +58,7 @@ def compile_engine(bundle: Bundle, precision: str, device: torch.device, folder:
         export_program(bundle, precision, device),
         arg_inputs=inputs,
         require_full_compilation=True,
+        assume_dynamic_shape_support=True,  # 2.8 does not declare it for indexing; each batch size is checked after
         disable_tf32=True,
         timing_cache_path=str(folder / "timing.cache"),  # by default it is in the shared temporary folder
         **typing,
