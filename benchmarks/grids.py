@@ -1,7 +1,7 @@
 """Time and memory of `aircast publish-run` on 2 GB files, and its agreement with real files.
 
-python -m benchmarks.grids speed [SCRATCH_FOLDER]     needs Mosquitto, GNU time and 2 GB of disk
-python -m benchmarks.grids samples FOLDER             the public files that docs/camx.md lists
+python -m benchmarks.grids speed [CASE...]     needs Mosquitto, GNU time and 2 GB in the temporary folder
+python -m benchmarks.grids samples FOLDER      the public files that docs/camx.md lists
 """
 
 import subprocess
@@ -28,32 +28,32 @@ from tests.harness import AIRCAST, Broker
 HOURS = 72
 USED = [*build.FINE, "CPRM", "CCRS", "O3", "NO2", "SO2", "CO"]
 CASES = {  # how to write it, rows, columns, species that aircast does not use
-    "binary, 58 species": (build.uamiv, 300, 400, 37),
-    "binary, 21 species": (build.uamiv, 560, 600, 0),
-    "netCDF-3, 58 species": (build.camx, 300, 400, 37),
-    "netCDF-3, 21 species": (build.camx, 560, 600, 0),
-    "netCDF-4 compressed, 58 species": (partial(build.camx, form="NETCDF4"), 300, 400, 37),
-    "netCDF-4 compressed, 21 species": (partial(build.camx, form="NETCDF4"), 560, 600, 0),
+    "binary": (build.uamiv, 560, 600, 0),
+    "netcdf3": (build.camx, 560, 600, 0),
+    "compressed": (partial(build.camx, form="NETCDF4"), 560, 600, 0),
+    "compressed-58": (partial(build.camx, form="NETCDF4"), 300, 400, 37),
 }
+TRIALS = ((30, "--broker"), (3000, "--broker"), (30_000, "--broker"), (30_000, "--out"))  # stations, and where to
 
 
-def speed(scratch: str | None = None) -> None:
+def speed(*cases: str) -> None:
     random = np.random.default_rng(0)
     print("file | GB | stations | to | wall s | CPU s | peak MB")
-    with tempfile.TemporaryDirectory(dir=scratch) as name, Broker(Path(name, "broker")) as broker:
+    with tempfile.TemporaryDirectory() as name, Broker(Path(name, "broker")) as broker:
         folder = Path(name)
-        for case, (write, rows, columns, unused) in CASES.items():
+        for case in cases or CASES:
+            write, rows, columns, unused = CASES[case]
             noise = random.random((HOURS, rows, columns), np.float32) / 10  # which compresses worse than real fields
             path = write(folder / "output", dict.fromkeys(USED + [f"X{n}" for n in range(unused)], noise), layers=1)
-            for count in (30, 3000, 30_000):
+            for count, to in TRIALS:
                 places = zip(*build.centre(*random.uniform(1, (columns - 2, rows - 2), (count, 2)).T), strict=True)
                 stations = build.stations(folder / "stations.csv", **{f"s{n}": at for n, at in enumerate(places)})
-                for to, target in (("--broker", broker.url), ("--out", folder / "runs.parquet")):
-                    command = [*AIRCAST, "publish-run", path, "--stations", stations, "--delay", "6", to, target]
-                    done = subprocess.run(["time", "-f", "%e %U %S %M", *command], capture_output=True, check=True)
-                    wall, user, system, peak_kib = map(float, done.stderr.splitlines()[-1].split())
-                    figures = f"{wall:.1f} | {user + system:.1f} | {peak_kib * 1.024e-3:.0f}"
-                    print(f"{case} | {path.stat().st_size / 1e9:.2f} | {count} | {to} | {figures}", flush=True)
+                target = broker.url if to == "--broker" else folder / "runs.parquet"
+                command = [*AIRCAST, "publish-run", path, "--stations", stations, "--delay", "6", to, target]
+                done = subprocess.run(["time", "-f", "%e %U %S %M", *command], capture_output=True, check=True)
+                wall, user, system, peak_kib = map(float, done.stderr.splitlines()[-1].split())
+                figures = f"{wall:.1f} | {user + system:.1f} | {peak_kib * 1.024e-3:.0f}"
+                print(f"{case} | {path.stat().st_size / 1e9:.2f} | {count} | {to} | {figures}", flush=True)
 
 
 def _sample(paths: list[Path], latitude: np.ndarray, longitude: np.ndarray, pm25: str = "", **hints: object) -> dict:

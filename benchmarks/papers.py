@@ -3,7 +3,7 @@
 python benchmarks/papers.py msaformer|mam TASK_FOLDER [--steps N] [--seeds N]
 
 The folder holds observations.parquet, task.json, and stations.csv (MSAFormer) or model_runs.parquet (MAM).
-Prints the tables of docs/papers.md.
+Prints a table of docs/papers.md, and again with each further seed.
 """
 
 import argparse
@@ -31,9 +31,9 @@ from aircast.train.training import Trained, train, training_history
 from aircast.variables import COLUMN, WEATHER
 
 STATION, YEAR_H, WEEK_H = "Wanliu", 366 * 24, 7 * 24
-STEPS = {"msaformer": 2400, "mam": 1000}
+STEPS = {"msaformer": 1800, "mam": 1000}
 RESAMPLES = 1000
-Forecasts = Iterator[tuple[str, np.ndarray]]  # a model's name and its test forecasts, once for each seed
+Forecasts = Iterator[tuple[str, np.ndarray]]  # each model's name and its test forecasts
 Score = Callable[[np.ndarray, np.ndarray], float]
 SCORES: dict[str, Score] = {
     "Bias": lambda said, seen: np.mean(said - seen),
@@ -106,28 +106,27 @@ def msaformer_study(folder: Path, test_start: int) -> Study:
     return Study("pm25", readings, [], read_sites(folder / "stations.csv"), test_start)
 
 
-def msaformer_forecasts(study: Study, steps: int, seeds: int) -> Forecasts:
+def msaformer_forecasts(study: Study, steps: int, seed: int) -> Forecasts:
     paper = replace(Recipe.of("pm25", "paper"), most_steps=steps, check_every=max(steps // 12, 1), patience=12)
     values = study.readings.values.copy()
     values[:, [COLUMN[name] for name in WEATHER]] = np.nan
     without_weather = replace(study, readings=replace(study.readings, values=values))
-    for seed in range(seeds):
-        recipe = replace(paper, seed=seed)
-        yield "MSAFormer, λ = 0.4", study.forecast(recipe)
-        yield "λ = 0", study.forecast(replace(recipe, sparsity=0.0))
-        yield "λ = 1", study.forecast(replace(recipe, sparsity=1.0))
-        yield "No autoencoder, no weather", without_weather.forecast(replace(recipe, latent=0))
-        yield "No autoencoder, raw weather", study.forecast(replace(recipe, latent=0))
+    recipe = replace(paper, seed=seed)
+    yield "MSAFormer, λ = 0.4", study.forecast(recipe)
+    yield "λ = 0", study.forecast(replace(recipe, sparsity=0.0))
+    yield "λ = 1", study.forecast(replace(recipe, sparsity=1.0))
+    yield "No autoencoder, no weather", without_weather.forecast(replace(recipe, latent=0))
+    yield "No autoencoder, raw weather", study.forecast(replace(recipe, latent=0))
     weather = study.examples(study.trained, slice(None)).arrays["weather"].float().numpy()
     past = study.observed[..., None]
     learnt = past[~study.tested]
     samples = study.samples(np.concatenate([(past - learnt.mean()) / learnt.std(), weather], axis=-1))
-    yield "SVM", svm(samples)
-    yield "Random forest", forest(samples)
-    yield "AdaBoost", adaboost(samples)
-    for seed in range(seeds):
-        yield "LSTM", recurrent(torch.nn.LSTM, samples, paper.batch, steps, seed)
-        yield "GRU", recurrent(torch.nn.GRU, samples, paper.batch, steps, seed)
+    if seed == 0:
+        yield "SVM", svm(samples)
+        yield "Random forest", forest(samples)
+        yield "AdaBoost", adaboost(samples)
+    yield "LSTM", recurrent(torch.nn.LSTM, samples, paper.batch, steps, seed)
+    yield "GRU", recurrent(torch.nn.GRU, samples, paper.batch, steps, seed)
 
 
 def mam_study(folder: Path, test_start: int) -> Study:
@@ -135,18 +134,17 @@ def mam_study(folder: Path, test_start: int) -> Study:
     return Study("o3", readings.take(readings.hour >= min(run.start for run in runs)), runs, {}, test_start)
 
 
-def mam_forecasts(study: Study, steps: int, seeds: int) -> Forecasts:
+def mam_forecasts(study: Study, steps: int, seed: int) -> Forecasts:
     paper = replace(Recipe.of("o3", "paper"), most_steps=steps, check_every=max(steps // 8, 1), patience=8)
-    for seed in range(seeds):
-        recipe = replace(paper, seed=seed, pretrain_steps=min(paper.pretrain_steps, steps))
-        yield "Transformer + MAM", study.forecast(recipe)
-        yield "Transformer", study.forecast(replace(recipe, pretrain_steps=0, masked=0.0))
+    recipe = replace(paper, seed=seed, pretrain_steps=min(paper.pretrain_steps, steps))
+    yield "Transformer + MAM", study.forecast(recipe)
+    yield "Transformer", study.forecast(replace(recipe, pretrain_steps=0, masked=0.0))
     examples = study.examples(study.trained, slice(None))
     samples = study.samples(examples.arrays["past"].float().numpy())
-    for seed in range(seeds):
-        yield "Plain network", perceptron(samples, paper.batch, steps, seed)
-    yield "Random forest", forest(samples)
-    yield "Raw model run", examples.run[:, 0].float().numpy()[study.tested]
+    yield "Plain network", perceptron(samples, paper.batch, steps, seed)
+    if seed == 0:
+        yield "Random forest", forest(samples)
+        yield "Raw model run", examples.run[:, 0].float().numpy()[study.tested]
 
 
 def print_table(study: Study, forecasts: dict[str, list[np.ndarray]], scores: list[str]) -> None:
@@ -174,7 +172,7 @@ def main() -> None:
     parser.add_argument("paper", choices=STEPS)
     parser.add_argument("folder", type=Path)
     parser.add_argument("--steps", type=int, help=f"for each network; by default {STEPS}")
-    parser.add_argument("--seeds", type=int, default=2)
+    parser.add_argument("--seeds", type=int, default=1)
     given = parser.parse_args()
     torch.set_num_threads(1)
     prepare, compare, scores = {
@@ -183,10 +181,12 @@ def main() -> None:
     }[given.paper]
     study = prepare(given.folder, parse(json.loads((given.folder / "task.json").read_text())["test_start"]))
     forecasts: dict[str, list[np.ndarray]] = {}
-    for name, said in compare(study, given.steps or STEPS[given.paper], given.seeds):
-        forecasts.setdefault(name, []).append(said)
-        print(f"{time.process_time():.0f} CPU seconds: {name}", file=sys.stderr)
-    print_table(study, forecasts | {"Persistence": [study.observed[study.tested, -1]]}, scores)
+    for seed in range(given.seeds):
+        for name, said in compare(study, given.steps or STEPS[given.paper], seed):
+            forecasts.setdefault(name, []).append(said)
+            print(f"{time.process_time():.0f} CPU seconds: {name}", file=sys.stderr)
+        print_table(study, forecasts | {"Persistence": [study.observed[study.tested, -1]]}, scores)
+        print(flush=True)
 
 
 if __name__ == "__main__":
