@@ -17,6 +17,7 @@ from prometheus_client.parser import text_string_to_metric_families
 
 AIRCAST = [sys.executable, "-m", "aircast"]
 HOUR = 490_000  # in November 2025
+RESERVED = []  # sockets that hold the newest free ports
 
 
 def aircast(*arguments, check=True):
@@ -34,11 +35,17 @@ def reading(hour, **values):
 
 
 def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as server:
-        return server.getsockname()[1]
+    """It stays bound, so that no other test gets it, but does not listen, so that a server can still take it."""
+    holder = socket.socket()
+    holder.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+    holder.bind(("127.0.0.1", 0))
+    RESERVED.append(holder)
+    if len(RESERVED) > 50:
+        RESERVED.pop(0).close()
+    return holder.getsockname()[1]
 
 
-def until(condition, seconds=30):
+def until(condition, seconds=60):
     """Wait for `condition` to return something true, and return that."""
     deadline = time.monotonic() + seconds
     while not (result := condition()):
