@@ -80,6 +80,13 @@ class Reading(NamedTuple):
     revision: int = 0  # sets a repeated value apart from a redelivery
 
 
+def held_because(reason: str, subject: str, displaced: bool) -> tuple[str, str]:
+    """The arguments of `Complain` for something that is held."""
+    if displaced:
+        return "too_many_held", f"the station's oldest held reading is dropped, for {subject}, which {WHY_HELD[reason]}"
+    return reason, f"held, because {subject} {WHY_HELD[reason]}"
+
+
 def check_size(payload: bytes) -> None:
     if not payload:
         raise Rejected("empty", "the payload is empty")

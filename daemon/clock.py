@@ -49,13 +49,15 @@ class Clock:
     def arrival(self, newest_hour: int) -> Arrival:
         return Arrival(time.time(), BOOT, time.clock_gettime(_SINCE_BOOT), max(RELEASED_AT, newest_hour * HOUR_S))
 
-    def corrected(self, arrival: Arrival) -> Arrival:
-        """The same moment by today's clock."""
+    def corrected(self, arrival: Arrival, exactly: bool = False) -> Arrival:
+        """The same moment by today's clock; or, unless it is needed `exactly`, the latest that it can have been."""
         now, wall = time.time(), arrival.wall
         if now < arrival.floor:  # today's clock is no better
             return arrival
         if arrival.boot == BOOT:
             wall = now - (time.clock_gettime(_SINCE_BOOT) - arrival.since_boot)
-        if wall < arrival.floor:  # a wrong clock in an earlier boot: all we know is that it came before now
+        if (
+            wall < arrival.floor and not exactly
+        ):  # a wrong clock in an earlier boot: all we know is that it came before now
             wall = now
         return arrival._replace(wall=wall)

@@ -15,7 +15,7 @@ from aircast.daemon.store import Store
 from aircast.daemon.store.merging import Tally
 from aircast.errors import InputError
 from aircast.feeds.topics import Route, subscriptions
-from aircast.messages import WHY_HELD, Complain, Reading, Rejected, decode_readings, decode_run, tabulate
+from aircast.messages import Complain, Reading, Rejected, decode_readings, decode_run, held_because, tabulate
 from aircast.records import Run, name_fault
 from aircast.settings import Settings
 from aircast.times import HOUR_S, hour_stamp
@@ -154,8 +154,7 @@ class Intake:
         """Configured stations need no place, and those that have long been silent give theirs up."""
         if self._placed_for != self._network.origin:
             roster, self._placed_for = self._store.roster, self._network.origin
-            recent = roster.standing["heard_hour"] >= self._placed_for - 24 * self._settings.idle_station_days
-            recent &= ~roster.standing["guest"]
+            recent = roster.recent(self._placed_for, self._settings.idle_station_days) & ~roster.standing["guest"]
             placed = {roster.names[station] for station in np.flatnonzero(recent).tolist()}
             self._placed = placed.union(self._heard).difference(self._configured)
 
@@ -165,10 +164,9 @@ class Intake:
         for reading in readings:
             if not (reason := premature(reading.hour, arrival.wall)):
                 timely.append(reading)
-            elif self._store.held.add(reading, arrival):
-                self._complain(topic, reason, f"held, because the hour {hour_stamp(reading.hour)} {WHY_HELD[reason]}")
             else:
-                self._complain(topic, "too_many_held", f"the hour {hour_stamp(reading.hour)} {WHY_HELD[reason]}")
+                displaced = self._store.held.add(reading, arrival)
+                self._complain(topic, *held_because(reason, f"the hour {hour_stamp(reading.hour)}", displaced))
         self._held_more |= len(timely) < len(readings)
         return timely
 
@@ -200,6 +198,7 @@ class Intake:
             revisions = np.array([reading.revision for reading in self._readings])
             self._network.observe(store.observations.deliver(tabulate(self._readings), revisions, tally))
         self._store_runs()
+        self._network.admit()
         if tally.outdated:
             hint = 'a reading came again after its correction; to go back to it, send it with a new "revision" number'
             self._complain(f"{self._settings.prefix}/observations/+", "redelivered", hint)

@@ -41,7 +41,7 @@ class Network:
         # The hour after the origin is held too, because its readings may come a little before it ends.
         self.history = History(origin, origin + 1, run_variables)
         self._awaited = np.zeros(1, BITS.dtype)  # by station, and NOBODY: reported last hour, but not yet for this one
-        self._admit()
+        self.admit()
         policy = adopt_policy(settings, store, outbox, metrics.registry)
         self._issuers = []
         shared = (self.history, store, outbox, settings, metrics)
@@ -56,7 +56,7 @@ class Network:
 
     def observe(self, readings: Readings) -> None:
         """Take in rows that changed in the store."""
-        self._admit()
+        self.admit()
         self.history.put(readings)
         read = (readings.hour <= self.origin) & (readings.hour > self.origin - _KEPT_H)
         present = ~np.isnan(readings.values[read]) | (readings.flags[read] != 0)
@@ -67,7 +67,7 @@ class Network:
             issuer.touch(changed)
 
     def observe_runs(self, stations: Iterable[int]) -> None:
-        self._admit()
+        self.admit()
         for issuer in self._issuers:
             issuer.touch_runs(np.fromiter(stations, np.int64))
         self._load_runs(stations)
@@ -109,7 +109,7 @@ class Network:
         self._may_have_silent &= catching_up
         return more
 
-    def _admit(self) -> None:
+    def admit(self) -> None:
         """Follow the roster, which may have grown."""
         roster, known = self._store.roster, len(self.history.names)
         if len(roster.names) > known:

@@ -64,7 +64,7 @@ class Desk:
         if saved := store.forecasts.calibration(self._state_key):
             outlook.state = saved[1]
         self._area_ids = store.outlook.enrol_areas(site.area for site in sites.values() if site.area)
-        self._unheard = Counter(self._area_ids[site.area] for site in sites.values() if site.area)
+        self._area_sizes = Counter(self._area_ids[site.area] for site in sites.values() if site.area)
         self._areas = np.zeros(0, int)  # by station; -1 for none
         self._configured = np.zeros(0, bool)
         self._percent = np.zeros((0, *outlook.row_type["percent"].shape), np.uint8)
@@ -111,16 +111,19 @@ class Desk:
         if not self._unsettled or not (at_once or time.monotonic() - self._concluded_at >= CONCLUDE_EVERY_S):
             return
         self._grow()
-        origin, standing = self._history.first, self._store.roster.standing[: len(self._areas)]
-        placed = self._configured | (standing["heard_hour"] >= origin - 24 * self._settings.idle_station_days)
+        origin, roster = self._history.first, self._store.roster
+        placed = self._configured | roster.recent(origin, self._settings.idle_station_days)
         measures = self._history.first_hour[:, COLUMN[self._pollutant]] <= origin
-        watched = alive | (placed & measures & self._store.roster.served(slice(len(standing))))
+        watched = alive | (placed & measures & roster.served())
         self._withdraw("stations", watched)
         self._percent[~watched] = 0
         self.lose(np.flatnonzero(watched & ~alive), now)
 
         members = np.flatnonzero(watched & (self._areas >= 0))
-        areas = self._watch.gather(self._notices["stations"][members], self._areas[members], origin, self._unheard)
+        # A model run or a held reading enrols a station, but does not say what it measures.
+        accounted = ((roster.standing["newest_hour"] > 0) | ~roster.served()) & (self._areas >= 0)
+        unheard = self._area_sizes - Counter(self._areas[accounted].tolist())
+        areas = self._watch.gather(self._notices["stations"][members], self._areas[members], origin, unheard)
         self._withdraw("areas", np.isin(np.arange(len(self._area_ids)), areas["subject"]))
         self._post("areas", areas, now)
         self._gauges.show(self._pollutant, self._notices, self._percent)
@@ -149,7 +152,6 @@ class Desk:
         if names := self._history.names[known:]:
             sites = [self._sites.get(name) for name in names]
             areas = [self._area_ids[site.area] if site and site.area else -1 for site in sites]
-            self._unheard -= Counter(areas)
             self._areas = np.append(self._areas, areas)
             self._configured = np.append(self._configured, [site is not None for site in sites])
             self._percent = np.pad(self._percent, ((0, len(names)), (0, 0), (0, 0)))

@@ -20,7 +20,7 @@ from aircast.feeds.precedence import disagreements, foreign, preferred
 from aircast.feeds.reception import Reception
 from aircast.feeds.samples import INCOMPLETE, Sample, Values, average
 from aircast.feeds.topics import Route
-from aircast.messages import WHY_HELD, Complain, Reading, Rejected
+from aircast.messages import Complain, Reading, Rejected, held_because
 from aircast.settings import Settings
 from aircast.times import HOUR_S, hour_stamp, stamp
 from aircast.variables import VARIABLES
@@ -110,7 +110,8 @@ class Sources:
         """Judge the held samples again, by their corrected arrival time."""
         table, boot, released = self._table, clock.arrival(0).boot, False
         for row, feed, sample, before in table.held():
-            arrival, complain = clock.corrected(before), partial(self._outlet.complain, self._topic(feed))
+            arrival = clock.corrected(before, exactly=sample.unstamped)
+            complain = partial(self._outlet.complain, self._topic(feed))
             if sample.unstamped and before.boot != boot:
                 complain("backlog", "a message with no time stamp came in an earlier boot, while the clock was wrong")
                 table.release(row)
@@ -121,8 +122,7 @@ class Sources:
                 table.release(row)
                 released = True
             elif abs(arrival.wall - before.wall) > 1:
-                table.release(row)
-                table.hold(feed, sample, arrival)
+                table.restamp(row, sample, arrival)
         table.hasten(time.time() + LATE_S[-1])
         self.held = table.count_held()
         self._due_at, self._oldest = table.next_due()
@@ -138,13 +138,10 @@ class Sources:
                 self._compare(reading.hour, reading.station, feed, offer, own)
 
     def _hold_if_early(self, feed: int, sample: Sample, arrival: Arrival) -> None:
-        if not (reason := too_early(sample, arrival.wall, arrival.floor)):
-            return
-        why = f"the sample from {stamp(int(sample.start))} {WHY_HELD[reason]}"
-        if (added := self._table.hold(feed, sample, arrival)) is None:
-            raise Rejected("too_many_held", why)
-        self.held += added
-        raise Rejected(reason, f"held, because {why}")
+        if reason := too_early(sample, arrival.wall, arrival.floor):
+            added, displaced = self._table.hold(feed, sample, arrival)
+            self.held += added - displaced
+            raise Rejected(*held_because(reason, f"the sample from {stamp(int(sample.start))}", displaced))
 
     def _gather(self, feed: int, samples: list[Sample], complain: Complain) -> None:
         now, groups = time.time(), dict[tuple[int, str], list[Sample]]()

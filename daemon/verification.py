@@ -9,7 +9,6 @@ from prometheus_client.registry import Collector
 
 from aircast import quality, skill
 from aircast.daemon.store import Store
-from aircast.daemon.store.scores import ScoreTable
 from aircast.models.calibration import PERSISTENCE, Q10, Q90, RAW_RUN, VALUE
 from aircast.models.forecaster import FIXED_LEADS, VERIFY_DELAY_H
 from aircast.models.history import DEPTH_H, History
@@ -28,7 +27,7 @@ _GAUGES = {
 
 class Verifier:
     def __init__(self, store: Store, registry: CollectorRegistry) -> None:
-        self._store, self._scores, self._gauges = store, ScoreTable(store.db), _Gauges()
+        self._store, self._scores, self._gauges = store, store.scores, _Gauges()
         registry.register(self._gauges)
 
     def update(self, history: History) -> bool:

@@ -111,9 +111,11 @@ class ForecastTable:
 
     def prune(self, before: int) -> None:
         """Keep only the fixed leads of origins before this one, unless they may still have to be published."""
+        # Ids rise with origins, so bounding them spares reading the series that stay. One out of order goes later.
         self._db.execute(
             """DELETE FROM series WHERE batch IN (
-                SELECT batch FROM series CROSS JOIN batches ON id = batch WHERE origin < ?
+                SELECT batch FROM series CROSS JOIN batches ON id = batch WHERE origin < ?1 AND batch <= (
+                    SELECT max(id) FROM batches WHERE origin = (SELECT max(origin) FROM batches WHERE origin < ?1))
                 EXCEPT SELECT batch FROM outbox WHERE pollutant NOT LIKE '%/%'
                 EXCEPT SELECT batch FROM retained WHERE pollutant NOT LIKE '%/%')""",
             (before,),

@@ -17,6 +17,20 @@ SCHEMA = (
 MOST_PER_STATION = 168
 
 
+def displace(db: Database, table: str, station: str, most: int, arrival: Arrival) -> bool:
+    """Drop a station's oldest row if it has too many, unless the clock is known to be wrong, and say whether it did.
+
+    The oldest, because what a station once stamped wrongly is never released, and would fill its room for good.
+    """
+    if arrival.wall < arrival.floor:
+        return False
+    count, oldest = db.execute(f"SELECT count(*), min(rowid) FROM {table} WHERE station = ?", (station,)).fetchone()
+    if count <= most:
+        return False
+    db.execute(f"DELETE FROM {table} WHERE rowid = ?", (oldest,))
+    return True
+
+
 class HeldTable:
     def __init__(self, db: Database) -> None:
         self._db = db
@@ -25,15 +39,11 @@ class HeldTable:
         return int(self._db.value("SELECT count(*) FROM held"))
 
     def add(self, reading: Reading, arrival: Arrival) -> bool:
-        """False if the station has no room. There is always room while the clock is known to be wrong."""
-        count = "SELECT count(*) FROM held WHERE station = ?"
-        if arrival.wall >= arrival.floor and self._db.value(count, reading.station) >= MOST_PER_STATION:
-            return False
+        """Whether it displaced another."""
         packed = msgpack.encode(reading._replace(values=list(map(float, reading.values))))
-        self._db.execute(
-            "INSERT OR IGNORE INTO held VALUES (?, ?, ?)", (reading.station, packed, msgpack.encode(arrival))
-        )
-        return True
+        row = (reading.station, packed, msgpack.encode(arrival))
+        added = bool(self._db.execute("INSERT OR IGNORE INTO held VALUES (?, ?, ?)", row).rowcount)
+        return added and displace(self._db, "held", reading.station, MOST_PER_STATION, arrival)
 
     def release(self, clock: Clock) -> list[Reading]:
         """Take out those whose hour had ended when, by the corrected clock, they arrived."""

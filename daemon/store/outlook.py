@@ -80,10 +80,6 @@ class Daily(NamedTuple):
         named = {each.name: values[:, at] for at, each in enumerate(rules.statistics[self.pollutant])}
         return rules.index.sub_index(self.pollutant, named)
 
-    def categories(self) -> np.ndarray:
-        """int [rows, DAYS], into the index's categories; -1 for none."""
-        return self.policy.rules.index.category(self.sub_indices())
-
     def take(self, rows: np.ndarray) -> "Daily":
         return self._replace(origins=self.origins[rows], expires_at=self.expires_at[rows], rows=self.rows[rows])
 
@@ -142,16 +138,14 @@ class OutlookTable:
         daily = self._join_daily(pollutant, found)
         return daily and daily.take(self._retained(pollutant, daily.stations, found, daily.rows.itemsize))
 
-    def history(self, pollutant: str, first: int, last: int, station: int | None = None) -> Iterator[Daily]:
+    def history(self, pollutant: str, first: int, last: int) -> Iterator[Daily]:
         """The last revisions for each origin from `first` to `last` that has any, by station."""
         query = f"{_DAILY} WHERE origin BETWEEN ? AND ? AND pollutant = ? ORDER BY origin, id"
         for _, group in groupby(self._db.execute(query, (first, last, pollutant)), itemgetter(1)):
             found = list(group)
             if daily := self._join_daily(pollutant, [each for each in found if each[0] == found[-1][0]]):
-                stations, from_end = np.unique(daily.stations[::-1], return_index=True)
-                chosen = from_end if station is None else from_end[stations == station]
-                if len(chosen):
-                    yield daily.take(len(daily.rows) - 1 - chosen)
+                _, from_end = np.unique(daily.stations[::-1], return_index=True)
+                yield daily.take(len(daily.rows) - 1 - from_end)
 
     def add_notices(self, kind: Kind, pollutant: str, issued_at: int, rows: np.ndarray) -> int:
         label = (channel(kind, pollutant), int(rows["origin"][0]), issued_at, self._db.recall("policy"))
@@ -177,15 +171,10 @@ class OutlookTable:
         policy = self.policy()
         return next((each for each in self.standing(kind, pollutant) if each.policy == policy), None)
 
-    def warning_history(
-        self, kind: Kind, pollutant: str, first: int, last: int, subject: int | None = None
-    ) -> Iterator[Notices]:
+    def warning_history(self, kind: Kind, pollutant: str, first: int, last: int) -> Iterator[Notices]:
         """Every notice from the origins `first` to `last`, in the order of issue."""
         query = f"{_NOTICES} WHERE channel = ? AND origin BETWEEN ? AND ? ORDER BY origin, id"
-        for notices in map(self._notices, self._db.execute(query, (channel(kind, pollutant), first, last))):
-            chosen = notices if subject is None else notices.take(notices.rows["subject"] == subject)
-            if len(chosen.rows):
-                yield chosen
+        return map(self._notices, self._db.execute(query, (channel(kind, pollutant), first, last)))
 
     def _policy(self, number: int) -> Policy:
         return _decode(self._db.value("SELECT policy FROM policies WHERE id = ?", number))

@@ -53,6 +53,10 @@ class Roster:
         """Whether this daemon answers for each station."""
         return ~(self.standing["retired"][stations] | self.standing["guest"][stations])
 
+    def recent(self, origin: int, idle_days: int) -> np.ndarray:
+        """Whether each station has been heard from lately, and so keeps a place without being configured."""
+        return self.standing["heard_hour"] >= origin - 24 * idle_days
+
     def claim(self, own: Collection[str] | None) -> None:
         """Make guests of all but these stations, now and as they enrol; None claims them all."""
         self._own = own

@@ -8,6 +8,7 @@ from msgspec import msgpack
 
 from aircast.daemon.clock import Arrival
 from aircast.daemon.store.database import Database
+from aircast.daemon.store.held import displace
 from aircast.daemon.store.observations import RECORD, STATION_BITS
 from aircast.times import HOUR_S
 
@@ -154,13 +155,15 @@ class SampleTable:
         cells = enumerate(zip(record["values"].tolist(), record["flags"].tolist(), strict=True))
         return {column: (value, flag != 0) for column, (value, flag) in cells if flag or value == value}
 
-    def hold(self, feed: int, sample: "Sample", arrival: Arrival) -> int | None:
-        """How many were added; None if the station has no room. It always has while the clock is known wrong."""
-        count = "SELECT count(*) FROM held_samples WHERE station = ?"
-        if arrival.wall >= arrival.floor and self._db.value(count, sample.station) >= MOST_HELD:
-            return None
+    def hold(self, feed: int, sample: "Sample", arrival: Arrival) -> tuple[bool, bool]:
+        """Whether it was new, and whether it displaced another."""
         row = (sample.station, feed, msgpack.encode(sample), msgpack.encode(arrival))
-        return self._db.execute("INSERT OR IGNORE INTO held_samples VALUES (?, ?, ?, ?)", row).rowcount
+        added = bool(self._db.execute("INSERT OR IGNORE INTO held_samples VALUES (?, ?, ?, ?)", row).rowcount)
+        return added, added and displace(self._db, "held_samples", sample.station, MOST_HELD, arrival)
+
+    def restamp(self, row: int, sample: "Sample", arrival: Arrival) -> None:
+        change = "UPDATE OR REPLACE held_samples SET sample = ?, arrival = ? WHERE rowid = ?"
+        self._db.execute(change, (msgpack.encode(sample), msgpack.encode(arrival), row))
 
     def held(self) -> "Iterator[tuple[int, int, Sample, Arrival]]":
         rows = self._db.execute("SELECT rowid, feed, sample, arrival FROM held_samples ORDER BY 1").fetchall()

@@ -15,7 +15,7 @@ from aircast.variables import TARGETS
 def overview(view: View) -> dict[str, Any]:
     roster = view.store.roster
     standing, current = roster.standing, {pollutant: view.current(pollutant) for pollutant in TARGETS}
-    placed = standing["heard_hour"] >= view.origin - 24 * view.settings.idle_station_days
+    placed = roster.recent(view.origin, view.settings.idle_station_days)
     placed |= np.array([name in view.sites for name in roster.names], bool)
     for each in current.values():
         placed |= each["origin"] != 0

@@ -89,7 +89,7 @@ class Watch:
     def gather(self, members: np.ndarray, areas: np.ndarray, origin: int, unheard: Mapping[int, int]) -> np.ndarray:
         """A notice for each distinct one of `areas` [members], in order, from its stations' notices.
 
-        `unheard` counts each area's stations that have never sent anything.
+        `unheard` counts each area's stations that have never sent a reading.
         """
         subjects, place = np.unique(areas, return_inverse=True)
         notices = np.zeros(len(subjects), self.notice_type)

@@ -7,8 +7,8 @@ from tests.feeds.rig import T0, Rig
 def rig(tmp_path, monkeypatch):
     rigs = []
 
-    def make(settings, now=T0 + 5 * 3600):
-        rigs.append(Rig(tmp_path / str(len(rigs)), monkeypatch, settings, now))
+    def make(settings, now=T0 + 5 * 3600, sites=None):
+        rigs.append(Rig(tmp_path / str(len(rigs)), monkeypatch, settings, now, sites))
         return rigs[-1]
 
     yield make

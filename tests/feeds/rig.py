@@ -3,6 +3,7 @@
 import json
 import time
 from datetime import datetime, timezone
+from functools import cache
 from itertools import count
 
 from paho.mqtt.client import MQTTMessage
@@ -12,9 +13,12 @@ from aircast.daemon.intake import Intake
 from aircast.daemon.metrics import Metrics
 from aircast.daemon.network import Network
 from aircast.daemon.outbox import Outbox
+from aircast.daemon.runtimes import load_bundles
 from aircast.daemon.store import Store
 from aircast.feeds.reception import Reception
 from aircast.messages import REASONS, Rejected
+from aircast.models.forecaster import Forecaster
+from aircast.models.runtime import OnnxRuntime
 from aircast.settings import load_settings
 from aircast.variables import VARIABLES
 
@@ -68,9 +72,17 @@ def decode(settings, topic, payload, reception=None):
         return [], [*complaints, rejection.args]
 
 
+@cache
+def pm25_starter():
+    bundle = load_bundles([])[0]
+    return bundle, OnnxRuntime(bundle)
+
+
 class Rig:
-    def __init__(self, folder, monkeypatch, text, now):
+    def __init__(self, folder, monkeypatch, text, now, sites=None):
+        """Given `sites`, it has a model of PM2.5 too."""
         folder.mkdir()
+        self.sites = sites
         self.settings, self.metrics, self.store = settings_of(folder, text), Metrics(), Store(folder)
         self.store.db.execute("PRAGMA synchronous = OFF")
         self.now, self.uptime = now, 1000.0
@@ -86,8 +98,9 @@ class Rig:
             store.roster.load()
             origin = store.roster.newest_hour if replaying else int(self.now // 3600) - 1
             outbox = Outbox(store, "aircast", self.metrics)
-            self.network = Network(origin, [], store, outbox, self.settings, self.metrics)
-            self.intake = Intake(store, self.network, {}, self.settings, self.metrics)
+            forecasters = [Forecaster(*pm25_starter(), self.sites)] if self.sites else []
+            self.network = Network(origin, forecasters, store, outbox, self.settings, self.metrics, self.sites)
+            self.intake = Intake(store, self.network, self.sites or {}, self.settings, self.metrics)
             self.intake.release_held(self.clock)
 
     def turn(self, *messages, listening=True):

@@ -73,3 +73,41 @@ def test_an_hour_that_has_not_ended_is_held_and_time_does_not_release_it(rig):
     box.wait(T0 + 86_400)
     box.restart()
     assert (box.hours(), box.rejected()) == ({}, {"hour_not_ended": 1, "future": 1})
+
+
+def test_readings_that_stay_held_for_good_leave_room_for_a_clock_that_is_behind(rig, monkeypatch):
+    monkeypatch.setattr("aircast.daemon.store.held.MOST_PER_STATION", 2)
+    monkeypatch.setattr("aircast.daemon.store.samples.MOST_HELD", 2)
+    box = rig(HOURLY, now=T0)
+    for hours in ((900, 901), (3,)):  # the station's clock was wrong, and later the box's
+        for topic in ("aircast/observations/a", "in/b"):
+            box.send(topic, [{"time": iso(T0 + 3600 * hour), "pm25": 3} for hour in hours])
+    assert (box.metric("held_readings"), box.rejected()) == (4, {"future": 4, "too_many_held": 2})
+    box.now += 5 * 3600
+    box.restart()
+    box.wait(box.now + 5)
+    assert box.hours("a") == box.hours("b") == {3: {"pm25": 3}}
+
+
+def test_a_clock_that_is_set_in_two_steps_loses_no_held_sample(rig, monkeypatch):
+    monkeypatch.setattr("aircast.daemon.store.samples.MOST_HELD", 2)
+    box = rig(TEN_MINUTES, now=86_400)
+    box.send("in/a", [{"time": iso(T0 + 600 * n), "pm25": 3} for n in range(6)])
+    for box.now in (T0 - 86_400, T0 + 3600):
+        box.restart()
+    assert box.hours() == {0: {"pm25": 3}}
+
+
+def test_a_clock_that_only_runs_on_past_the_newest_hour_dates_no_held_sample(rig):
+    box = rig(AIRGRADIENT, now=T0 + 3600)
+    box.send("aircast/observations/b", {"time": iso(T0), "pm25": 3})
+    box.now -= 3 * 3600
+    box.restart()
+    report(box, range(60), box.now)
+    box.wait(T0 + 2 * 3600)
+    box.restart()
+    box.wait(T0 + 4 * 3600)
+    assert (box.hours(), box.metric("held_readings")) == ({}, 60)
+    box.now += 3 * 3600
+    box.restart()
+    assert box.hours() == {1: {"pm25": 29.5}}

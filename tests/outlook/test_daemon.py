@@ -97,8 +97,8 @@ def test_a_warning_is_raised_outlasts_restarts_and_silence_and_is_withdrawn(brok
     smog, clean = store.roster.ids["smog"], store.roster.ids["clean"]
     assert store.outlook.current("pm25").stations.tolist() == [clean]
     assert store.outlook.warnings("stations", "pm25").rows["state"][[clean, smog]].tolist() == [0, 2]
-    assert next(store.outlook.history("pm25", 0, now, smog)).figures[0, 0, 0].tolist() == daily["mean"]["value"]
-    assert len(list(store.outlook.warning_history("stations", "pm25", 0, now, smog))) == 8
+    assert next(store.outlook.history("pm25", 0, now)).figures[smog, 0, 0].tolist() == daily["mean"]["value"]
+    assert sum(smog in each.rows["subject"] for each in store.outlook.warning_history("stations", "pm25", 0, now)) == 8
 
     # Other thresholds leave the warning standing. Taking an analyser out of service ends its all-clear at once.
     own = '[[thresholds]]\nname = "1% of days"\npollutant = "pm25"\nstatistic = "mean"\nabove = 100\n'
