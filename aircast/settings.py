@@ -104,7 +104,7 @@ class Settings(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
 def _split(key: str, text: str, form: str) -> SplitResult:
     try:
         url = urlsplit(text)
-        if url.hostname and url.path in ("", "/") and url.port != 0:
+        if url.hostname and url.path in ("", "/") and not (url.query or url.fragment) and url.port != 0:
             return url
     except ValueError:
         pass

@@ -16,6 +16,8 @@ from aircast.settings import Settings, load_settings
         ('max_stations = "many"', "`max_stations`: Expected `int`, got `str`"),
         ('broker = "localhost:1883"', "`broker` must be mqtt://HOST:PORT"),
         ('broker = "mqtt://box:secret@host"', "must not hold credentials"),
+        ('broker = "mqtt://host?password=secret"', "`broker` must be mqtt://HOST:PORT"),
+        ('broker = "mqtt://box:2024#secret@host"', "`broker` must be mqtt://HOST:PORT"),
         ('http = "9000"', "`http` must be HOST:PORT"),
         ('prefix = "a/#"', "`prefix` has a level that contains '#'"),
         ('ca_file = "ca.pem"', "need a `broker` that starts with mqtts://"),
