@@ -30,6 +30,7 @@ BATCH_MESSAGES, BATCH_BYTES = 512, 1 << 20  # reading pauses here until the call
 MOST_IN_FLIGHT = 1000
 _NEVER_EXPIRES = 0xFFFFFFFF
 _UNSUPPORTED_VERSION = 132
+_LARGEST_PACKET, _PACKET_OVERHEAD = 1 << 28, 10  # bytes; the second is at most what a PUBLISH adds to topic and payload
 
 
 class Credentials(NamedTuple):
@@ -74,7 +75,7 @@ class Connection:
         self.answers: list[tuple[Any, str | None]] = []  # a published message's tag, and why it was refused
         self.in_flight: dict[int, Any] = {}
         self.subscribed = False
-        self._inbox_bytes = 0
+        self._inbox_bytes, self._largest_packet = 0, _LARGEST_PACKET
         self._refused_for: ReasonCode | None = None
 
         five = version == paho.MQTTv5
@@ -132,7 +133,10 @@ class Connection:
         self._client.subscribe([(topic, options) for topic in filters])
 
     def publish(self, topic: str, payload: bytes, retain: bool = False, tag: Any = None) -> None:
-        self.in_flight[self._client.publish(topic, payload, qos=1, retain=retain).mid] = tag
+        if _PACKET_OVERHEAD + len(topic.encode()) + len(payload) > self._largest_packet:  # the broker would hang up
+            self.answers.append((tag, f"it is over the broker's limit of {self._largest_packet:,} bytes"))
+        else:
+            self.in_flight[self._client.publish(topic, payload, qos=1, retain=retain).mid] = tag
 
     def take(self) -> list[paho.MQTTMessage]:
         messages, self.inbox, self._inbox_bytes = self.inbox, [], 0
@@ -188,6 +192,7 @@ class Connection:
         self._client.on_log = None  # paho would write a line for every packet
         if self.version == paho.MQTTv5:
             self.window = min(getattr(properties, "ReceiveMaximum", MOST_IN_FLIGHT), MOST_IN_FLIGHT)
+            self._largest_packet = getattr(properties, "MaximumPacketSize", _LARGEST_PACKET)
 
     def _on_disconnect(self, _: Any, __: Any, ___: Any, reason: ReasonCode, ____: Any) -> None:
         self.failure = self.failure or f"the connection was lost: {reason}"
@@ -227,7 +232,7 @@ def publish_all(settings: Settings, messages: Iterable[tuple[str, bytes]]) -> No
 
     def wait_until_at_most(in_flight: int) -> None:
         deadline = time.monotonic() + ANSWER_S
-        while len(connection.in_flight) > in_flight:
+        while len(connection.in_flight) > in_flight or connection.answers:
             connection.poll(0.2)
             if connection.answers:
                 deadline = time.monotonic() + ANSWER_S

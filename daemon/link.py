@@ -33,15 +33,17 @@ class Link:
         self.changed_at = time.monotonic()  # when the connection was last made, or the daemon started
         self._status_topic = ""
         # A broker that crashed comes back with its session, but with older retained messages. That may have happened
-        # whenever it dropped us, or this box went down.
-        self._doubted = db.recall("boot") not in (None, BOOT)
+        # whenever it dropped us, or this box went down. Another broker or prefix lacks them too.
+        self._doubted = False
         self.configure(settings, credentials, filters)
 
     def configure(self, settings: Settings, credentials: Credentials, filters: list[str]) -> None:
         """Use these from the next connection on, and end the present one."""
         db, client_id = self._db, folder.client_id(settings.state_dir)
         with db.transaction():
-            db.remember("boot", BOOT)
+            for key, value in (("boot", BOOT), ("broker", settings.broker), ("prefix", settings.prefix)):
+                self._doubted |= db.recall(key) not in (None, value)
+                db.remember(key, value)
             # A session keeps its subscriptions, so those that the settings no longer name must be ended.
             earlier = set(json.loads(db.recall("filters") or "[]"))
             db.remember("filters", json.dumps(sorted(earlier.union(filters))))
@@ -49,7 +51,6 @@ class Link:
         if self.connection:
             moved = (status_topic, settings.broker) != (self._status_topic, self._settings.broker)
             (self.close if moved else self.connection.close)()
-            self.session_lost |= moved
         self._settings: Settings = settings
         self._credentials, self._filters, self._dropped = credentials, filters, sorted(earlier.difference(filters))
         self._status_topic, self._session = status_topic, Session(client_id, (status_topic, OFFLINE))

@@ -9,6 +9,7 @@ from contextlib import closing
 import pytest
 
 from aircast import mqtt
+from aircast.errors import InputError
 from aircast.settings import Settings
 from tests.faults.relay import Relay
 from tests.harness import HOUR, Broker, aircast, reading, until
@@ -80,14 +81,17 @@ def test_a_stall_while_connecting_is_no_reason_to_try_mqtt_3(broker, monkeypatch
         assert until(lambda: relay.connections > 1 and relay.connections) == 2  # MQTT 5, and the probe
 
 
-def test_a_changed_prefix_ends_the_old_subscription(client, launch):
-    daemon = launch()
+def test_a_changed_prefix_ends_the_old_subscription_and_takes_the_forecasts_along(broker, client, launch):
+    daemon, moved = launch(), broker.client("air/quality/forecasts/#")
+    client.observe("a", reading(HOUR))
+    before = client.forecast("a", HOUR)
     daemon.stop()
     daemon.config.write_text('prefix = "air/quality"')
     daemon.start()
     client.observe("old", reading(HOUR))
     client.send("air/quality/observations/new", reading(HOUR))
-    until(lambda: daemon.metric("aircast_forecasts_published_total"))
+    until(lambda: moved.on("air/quality/forecasts/new/pm25"))
+    assert until(lambda: moved.on("air/quality/forecasts/a/pm25"))[0] == before
     assert daemon.metric("aircast_messages_total") == 1
 
 
@@ -164,3 +168,10 @@ def test_a_second_daemon_on_the_same_state_is_refused(broker, launch):
     done = aircast("run", "--state-dir", daemon.state, "--broker", broker.url, check=False)
     assert done.returncode == 2
     assert "another aircast is running" in done.stderr
+
+
+def test_a_message_over_the_brokers_size_limit_is_refused_and_not_sent_to_end_the_connection(tmp_path):
+    with Broker(tmp_path / "small", "allow_anonymous true\nmax_packet_size 1000") as broker:
+        mqtt.publish_all(Settings(broker=broker.url), [("größe", bytes(983))])
+        with pytest.raises(InputError, match="on größe: it is over the broker's limit of 1,000 bytes"):
+            mqtt.publish_all(Settings(broker=broker.url), [("größe", bytes(990))])
