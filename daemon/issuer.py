@@ -17,6 +17,7 @@ from aircast.variables import COLUMN, VARIABLES
 
 BATCH = 512
 QUIET_S, PATIENCE_S = 1.0, 30.0  # a burst of inputs has ended after the first, and is not waited for past the second
+RETRY_S = 30.0  # for forecasts that failed
 BITS = (1 << np.arange(len(VARIABLES))).astype(np.uint32)  # a set of variables is a sum of these
 
 _PLAN = np.dtype(
@@ -117,16 +118,18 @@ class Issuer:
     def issue(self, stations: np.ndarray, issued_at: int) -> None:
         """Forecast up to BATCH stations. A revision that would say nothing new is not issued."""
         origin, plan, desk = self._history.first, self._plan, self._desk
-        plan["stale"][stations] = False
         try:
             with self._metrics.forecasting.time():
                 forecast = self._forecaster.forecast(self._history, stations, origin)
                 daily = desk.figures(stations, forecast.values) if desk else None
         except Exception as error:  # readings must still be stored, and other stations served
             self._metrics.fail("forecast", f"{len(stations)} {self._pollutant} forecasts failed: {error!r}", trace=True)
+            plan["changed_at"][stations] = plan["stale_since"][stations] = time.monotonic() + RETRY_S
+            plan["reported"][stations] = False  # so that they wait for quiet, which now begins later
             if desk:
                 desk.lose(stations, issued_at)
             return
+        plan["stale"][stations] = False
         heads = np.zeros(len(stations), HEAD)
         heads["station"], heads["revision"] = stations, plan["revisions"][stations]
         for name in ("observed_hours", "newest_observation", "model_run", "provisional"):

@@ -1,13 +1,16 @@
-"""What the intake leads to further on: areas' warnings, the census and the pruning of forecasts."""
+"""What the intake leads to further on: areas' warnings, the census, and retrying and pruning forecasts."""
+
+import time
 
 import numpy as np
 
 from aircast.daemon.census import Census
+from aircast.daemon.issuer import RETRY_S
 from aircast.daemon.outbox import Outbox
 from aircast.daemon.payloads import warning_bodies
 from aircast.daemon.store.forecasts import HEAD, Batch
 from aircast.records import Site
-from tests.feeds.rig import HOUR, T0, iso
+from tests.feeds.rig import HOUR, T0, iso, pm25_starter
 
 TOWN = dict.fromkeys(("a", "b"), Site(np.nan, np.nan, "town"))
 
@@ -37,6 +40,25 @@ def test_a_station_known_only_by_a_run_that_is_not_yet_usable_is_still_watched(r
     outbox = Outbox(box.store, "aircast", box.metrics)
     Census(box.network.history, box.store, outbox, TOWN, box.settings, box.metrics).update(busy=False)
     assert box.metric("watched_stations") == 2
+
+
+def test_a_forecast_that_failed_is_tried_again_after_a_pause(rig, monkeypatch):
+    def out_of_memory(_):
+        raise MemoryError
+
+    def issued_after(seconds):
+        monkeypatch.setattr(time, "monotonic", lambda: began + seconds)
+        with box.store.db.transaction():
+            box.network.issue(box.now, past_deadline=True, catching_up=False)
+        return box.metric("forecasts_issued_total", pollutant="pm25")
+
+    box = rig("", now=T0 + 3600, sites=TOWN)
+    box.send("aircast/observations/a", clean_air(0, 0))
+    began = time.monotonic()
+    with monkeypatch.context() as broken:
+        broken.setattr(pm25_starter()[1], "run", out_of_memory)
+        assert issued_after(0) == 0
+    assert [issued_after(seconds) for seconds in (2, RETRY_S + 2)] == [0, 1]
 
 
 def test_pruning_reads_only_old_forecasts_and_spares_those_still_needed(rig):
