@@ -5,10 +5,10 @@ import re
 from collections.abc import Iterable
 from pathlib import Path
 
-from aircast.records import Site
-from aircast.tables.cells import means_no_value, number, station_fault, unguard
+from aircast.records import Site, name_fault
+from aircast.tables.cells import means_no_value, number, unguard
 from aircast.tables.headings import ROLES
-from aircast.tables.layout import Layout, ignore
+from aircast.tables.layout import ignore
 from aircast.tables.text import Source, kind_of, open_texts, quoted
 from aircast.units import name_key
 
@@ -30,22 +30,22 @@ _DEGREES = re.compile(
 )
 
 
-def read_sites(path: Path, layout: Layout | None = None) -> dict[str, Site]:
-    """Of `layout`, only the encoding and the renames apply."""
-    layout = layout or Layout()
+def read_sites(path: Path) -> dict[str, Site]:
     sites: dict[str, Site] = {}
-    for source, headings, rows in _tables(Path(path), Layout(encoding=layout.encoding)):
+    for source, headings, rows in _tables(Path(path)):
         columns = _columns(headings)
+        listed: list[float] = []  # latitudes
         for role, column in columns.items():
             if [_key(heading) for heading in headings].count(_key(headings[column])) > 1:
                 raise source.fault(f"has two columns for the {role}", heading=headings[column])
         for line, cells in rows:
             row = {role: cells[column] for role, column in columns.items()}
-            if cells == headings or _is_remark(cells, row):
+            if cells == headings or _is_remark(cells, row) or _is_total(row, listed):
                 continue
-            if fault := station_fault(row["station"]):
-                raise source.fault(fault, line)
-            name, site = layout.renames.get(row["station"], row["station"]), _site(source, line, row)
+            if fault := name_fault(row["station"]):
+                raise source.fault(f"the station's name {fault}", line)
+            name, site = row["station"], _site(source, line, row)
+            listed.append(site.latitude)
             if repr(sites.setdefault(name, site)) != repr(site):  # as text, because NaN differs from itself
                 raise source.fault(f"{quoted(name)} is listed again, with other details", line)
             if len(sites) > MOST_SITES:
@@ -55,9 +55,9 @@ def read_sites(path: Path, layout: Layout | None = None) -> dict[str, Site]:
     return sites
 
 
-def _tables(path: Path, layout: Layout) -> Iterable[tuple[Source, list[str], Iterable[tuple[int, list[str]]]]]:
+def _tables(path: Path) -> Iterable[tuple[Source, list[str], Iterable[tuple[int, list[str]]]]]:
     if kind_of(path) != "Parquet":
-        for text in open_texts(path, layout, _score, _WANTED, ignore):
+        for text in open_texts(path, None, _score, _WANTED, ignore):
             yield text.source, text.headings, ((line, list(map(unguard, cells))) for line, cells in text.rows())
         return
     from aircast.tables.sheets import parquet_sheet
@@ -92,13 +92,21 @@ def _score(headings: list[str]) -> int:
 
 
 def _is_remark(cells: list[str], row: dict[str, str]) -> bool:
-    """A comment, a footer, a row of units or of totals."""
+    """A comment, a footer or a row of units."""
     if not row["station"]:
         return not re.search(r"\d", "".join(row.values()))
     lone = sum(map(bool, cells)) == 1 and re.match(
         r"(?i)```|[-=_]{3,}$|(source|notes?|generated|exported)\b.* ", cells[0]
     )
-    return bool(lone) or cells[0].startswith("#") or row["station"].casefold() in ("total", "grand total", "sum")
+    return bool(lone) or cells[0].startswith("#")
+
+
+def _is_total(row: dict[str, str], latitudes: list[float]) -> bool:
+    """A spreadsheet's sums, and not a station of that name."""
+    if row["station"].casefold() not in ("total", "grand total", "sum"):
+        return False
+    stated = _degrees(row.get("latitude", ""), "NS")
+    return stated is not None and not abs(stated - sum(filter(math.isfinite, latitudes))) > 0.01
 
 
 def _site(source: Source, line: int, row: dict[str, str]) -> Site:

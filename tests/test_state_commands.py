@@ -51,6 +51,16 @@ def test_a_file_with_an_unfinished_hour_changes_nothing(load, tmp_path):
     assert not (tmp_path / "state").exists()
 
 
+def test_a_name_that_mqtt_cannot_carry_is_not_stored(load, tmp_path):
+    runs = f"issued_at,time,station,o3\n{stamp(HOUR)},{stamp(HOUR)},IT/1,1\n"
+    assert "'IT/1' contains '/'" in load(runs, kind="--model-runs", check=False).stderr
+    readings = f"time,station,pm25\n{stamp(HOUR)},Site #1,1\n"
+    assert "--rename" in load(readings, check=False).stderr
+    assert not (tmp_path / "state").exists()
+    load(readings, "--rename", "Site #1=Site 1")
+    assert list(exported(tmp_path / "state", "observations").station) == ["Site 1"]
+
+
 def test_a_newer_format_is_refused_untouched(tmp_path):
     sqlite3.connect(tmp_path / "aircast.db").execute("PRAGMA user_version = 99").connection.close()
     before = (tmp_path / "aircast.db").read_bytes()

@@ -12,6 +12,7 @@ import typer
 
 from aircast.cli.reading import with_layout
 from aircast.errors import InputError
+from aircast.records import name_fault
 from aircast.tables import Layout
 from aircast.times import hour_stamp
 from aircast.variables import TARGETS, VARIABLES
@@ -65,6 +66,9 @@ def import_(
         raise InputError("give --observations or --model-runs")
     readings = read_observations(observations, layout, typer.echo) if observations else None
     runs = read_runs(model_runs, layout, typer.echo) if model_runs else []
+    for name in dict.fromkeys([*(readings.names if readings else ()), *(run.station for run in runs)]):
+        if fault := name_fault(name):
+            raise InputError(f"the station's name {name!r} {fault}; give it another with --rename OLD=NEW")
     if readings and premature(int(readings.hour.max()), time.time()):
         row = readings.hour.argmax()
         raise InputError(

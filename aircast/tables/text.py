@@ -125,10 +125,17 @@ def kind_of(path: Path) -> str:
     return kind
 
 
-def open_texts(path: Path, layout: Layout, score: Score, wanted: str, note: Note) -> list[Text]:
-    """A CSV file, or those sheets of a workbook that have a header. `wanted` describes one, for the error."""
+def open_texts(path: Path, layout: Layout | None, score: Score, wanted: str, note: Note) -> list[Text]:
+    """A CSV file, or those sheets of a workbook that have a header. `wanted` describes one, for the error.
+
+    `layout` is None for a file to which no option applies.
+    """
+    advice = "save it as UTF-8"
+    if layout:
+        advice += ", or name its encoding with --encoding (such as cp1252, gbk or utf-16)"
+    layout = layout or Layout()
     if kind_of(path) == "CSV":
-        bodies = {Source(path): _utf8(path, layout.encoding)}
+        bodies = {Source(path): _utf8(path, layout.encoding, advice)}
     else:
         bodies = {Source(path, "row", name): data for name, data in sheets_as_csv(path, layout.sheet).items()}
     texts = {source: _split(source, data, layout, score) for source, data in bodies.items()}
@@ -143,9 +150,8 @@ def open_texts(path: Path, layout: Layout, score: Score, wanted: str, note: Note
     return [text for text in texts.values() if text]
 
 
-def _utf8(path: Path, encoding: str) -> bytes:
+def _utf8(path: Path, encoding: str, advice: str) -> bytes:
     data = path.read_bytes()
-    advice = "save it as UTF-8, or name its encoding with --encoding (such as cp1252, gbk or utf-16)"
     if encoding != "utf-8" or not data.isascii():
         try:
             data = data.decode(encoding).removeprefix("\ufeff").encode()

@@ -19,13 +19,17 @@ EXPECTED = {"007": Site(39.5, -116.25, "North"), "São João": Site(-23.5, 46.75
         CLEAN,
         "\ufeffOur stations\n\n" + CLEAN.replace(",", ";").replace(".", ",").replace("\n", "\r\n") + ";;;\n",
         CLEAN.replace("station,latitude,longitude,area\n", "Site ID, LAT (°), Lon, Area\n,deg,deg,\n"),
-        CLEAN + "007,39.50,-116.25,North\nTotal,16,-69.5,\nSource: our survey\n",
+        CLEAN + "007,39.50,-116.25,North\nTotal,55.5,-185.75,\nSource: our survey\n",
         CLEAN.replace("-116.25", "243.75").replace("São ", "São\xa0"),
         CLEAN.replace("-116.25", "116°15' W").replace("-23.5", "23.5S"),
     ],
 )
 def test_the_same_sites_however_saved(files, text):
     assert read_sites(*files.save(text)) == EXPECTED
+
+
+def test_a_station_may_be_called_total(files):
+    assert read_sites(*files.save(CLEAN + "Total,49.5,0.25,\n"))["Total"] == Site(49.5, 0.25)
 
 
 @pytest.mark.parametrize("suffix", ["xlsx", "parquet"])
@@ -50,7 +54,9 @@ def test_coordinates_may_be_unknown(files, text):
         (CLEAN + "007,40,-116.25,North\n", "line 4: '007' is listed again"),
         (CLEAN.replace("007", ""), "line 2: the station's name is empty"),
         (CLEAN.replace("latitude,longitude", "northing,easting"), "no header"),
-        (CLEAN.encode("cp1252"), "line 3: is not UTF-8"),
+        (CLEAN.encode("cp1252"), "line 3: is not UTF-8 text; save it as UTF-8$"),
+        (CLEAN.replace("007", "Site #7"), "line 2: the station's name contains '#'"),
+        (CLEAN.replace("007", "aircast/daemon"), "line 2: the station's name contains '/'"),
     ],
 )
 def test_a_bad_file_gets_the_place_and_the_cause(files, text, message):
