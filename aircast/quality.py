@@ -73,12 +73,12 @@ HABITS = {
 def possible(variable: str, values: np.ndarray) -> np.ndarray:
     """Whether each value, taken alone, can be real. False for NaN."""
     low, high = RANGES[variable]
-    return (values >= low) & (values <= high)
+    return (values >= low) & (values <= high) & (values != NINES)
 
 
 def all_possible(values: np.ndarray) -> np.ndarray:
     """`possible` for [..., VARIABLES]."""
-    return (values >= _LOW) & (values <= _HIGH)
+    return (values >= _LOW) & (values <= _HIGH) & (values != NINES)
 
 
 def judge(variables: Sequence[str], raw: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

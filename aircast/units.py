@@ -104,7 +104,7 @@ _ALIASES = {
     "co": "carbonmonoxide kohlenmonoxid 一氧化碳",
     "temperature": "temp airtemp airtemperature ambienttemperature outdoortemperature temperatur t2m 温度 气温",
     "dew_point": "dewp dewpt dewpointtemperature d2m 露点",
-    "relative_humidity": "rh humidity relhum 湿度 相对湿度",
+    "relative_humidity": "rh humidity relhum relhumidity 湿度 相对湿度",
     "cloud_cover": "cloud clouds cloudiness totalcloudcover 云量",
     "pressure": "pres press airpressure barometricpressure atmosphericpressure surfacepressure 气压",
     "wind_speed": "ws wspd wspm 风速",

@@ -10,7 +10,6 @@ from aircast.tables.layout import Layout, zone_named
 from aircast.tables.report import Report
 from aircast.tables.sheets import Sheet
 from aircast.tables.stamps import DAY_S, NO_ZONE, Stamps, date_from_parts, read_stamps, whole_numbers
-from aircast.tables.text import quoted
 from aircast.times import FIRST_YEAR, HOUR_S, LAST_YEAR
 
 SKIPPED = -1  # in place of seconds
@@ -114,7 +113,8 @@ class Clock:
             return seconds
         rows = np.flatnonzero(np.broadcast_to(stamps.offset == NO_ZONE, seconds.shape))
         if not (zone := zone or self._titles.zone or self._layout.zone):
-            cause = f"{quoted(sheet.cell(rows[0], column))} has no time zone; give --zone (UTC, +08:00, Europe/Rome)"
+            cause = f"{_wall(stamps.seconds[rows[0]]):%Y-%m-%d %H:%M} has no time zone; "
+            cause += "give --zone (UTC, +08:00, Europe/Rome)"
             raise sheet.fault(cause, rows[0], column)
         self._report(f"times are read in the zone {zone if '/' in zone else zone.upper()}")
         local = stamps.seconds[rows]

@@ -19,6 +19,7 @@ from aircast.variables import UNITS
 
 # A column that never exceeds this is probably in mg/m³, ppm or fractions.
 _SUSPICIOUSLY_LOW = {"co": 20, "o3": 0.5, "no2": 0.5, "relative_humidity": 1.05, "cloud_cover": 1.05}
+_DOUBTFUL_CODES = (-99, -99.9, quality.NINES)
 
 
 class Measures:
@@ -93,6 +94,9 @@ class Measures:
                 raise self._sheet.fault(f"{error}{advice}", column=series.column) from None
             raise self._sheet.fault(str(error), first if series.rows is None else series.rows[first]) from None
         if convert != SAME:
+            # Quality control knows -99 and 9999 only as they were written. Tenths and pascals really reach them.
+            if convert.scale > 0.1:
+                chosen = chosen & ~np.isin(values, _DOUBTFUL_CODES)
             with np.errstate(over="ignore", invalid="ignore"):
                 converted = np.round(convert(values[chosen]), 9)  # 63 tenths are 6.3, not 6.300000000000001
             values[chosen] = np.where(np.isfinite(converted), converted, np.nan)

@@ -81,6 +81,9 @@ def _counted(texts: pa.Array) -> Stamps | None:
 
 
 def _clock_times(sheet: Sheet, column: int, clocks: Words, dated: bool) -> tuple[np.ndarray, np.ndarray, int | None]:
+    # 08:00-09:00 is not 08:00 in the zone -09:00, though a lone one after a date may be.
+    if (len(clocks.texts) > 1 or not dated) and all(map(_is_period, clocks.texts)):
+        raise sheet.fault(f"{quoted(sheet.cell(0, column))} is a period; keep only its start", 0, column)
     parsed = []
     for code, text in enumerate(clocks.texts):
         if not (clock := _clock(text) if text or not dated else (0, NO_ZONE)):
@@ -91,10 +94,16 @@ def _clock_times(sheet: Sheet, column: int, clocks: Words, dated: bool) -> tuple
             raise sheet.fault(cause, row, column)
         parsed.append(clock)
     seconds, offsets = np.array(parsed, np.int64).T
-    if not dated and (offsets == -seconds - HOUR_S).all():  # 08:00-09:00 is not 08:00 in the zone -09:00
-        raise sheet.fault(f"{quoted(sheet.cell(0, column))} is a period; keep only its start", 0, column)
     late = next((code for code, text in enumerate(clocks.texts) if text[:2] == "24" and seconds[code] == DAY_S), None)
     return seconds[clocks.codes], offsets[clocks.codes], None if late is None else clocks.first_row(late)
+
+
+def _is_period(text: str) -> bool:
+    """Of up to an hour."""
+    if not (match := re.fullmatch(r"(\d\d?):(\d\d)(?::00)? ?[-–] ?(\d\d?):(\d\d)(?::00)?", text)):
+        return False
+    hour, minute, end_hour, end_minute = map(int, match.groups())
+    return 0 < (60 * (end_hour - hour) + end_minute - minute) % (24 * 60) <= 60
 
 
 def _clock(text: str) -> tuple[int, int] | None:

@@ -115,3 +115,10 @@ def test_shorter_readings_are_averaged(files):
 def test_a_stray_row_among_hourly_ones_is_refused(files):
     text = table(*(f"2024-03-13T{hour:02}:00Z" for hour in range(12)), "2024-03-13T05:30Z")
     assert "line 14" in files.refusal(text)
+
+
+@pytest.mark.parametrize("period", ["{}:00-{}:00", "{}:00 - {}:00", "{}:45-{}:00"])
+def test_a_period_is_not_taken_for_a_time_with_an_offset(files, period):
+    rows = "".join(f"13.03.2024 {period.format(f'0{hour}', f'0{hour + 1}')},A,1\n" for hour in (1, 8))
+    assert "is a period" in files.refusal(f"time,station,pm25\n{rows}", zone="UTC")
+    assert files.read("time,station,pm25\n2024-03-13T04:00-05:00,A,1\n") == {("2024-03-13T09", "A", "pm25"): 1}

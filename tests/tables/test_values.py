@@ -19,6 +19,14 @@ def test_sentinels_are_found_before_conversion(files):
     assert "o3: sentinels such as -999, kept with a flag: 1" in files.notes
 
 
+def test_quality_controls_sentinels_are_neither_converted_nor_averaged(files):
+    found = files.read(row("co (ppb),temp (°F),dew point (0.1 degC),pressure (0.1 hPa)", "9999,-99,-99,9999"))
+    assert by_variable(found) == {"co": 9999, "temperature": -99, "dew_point": -9.9, "pressure": 999.9}
+    quarters = zip(("00", "15", "30", "45"), (10, 20, 9999, 30), strict=True)
+    text = "time,station,pm10\n" + "".join(f"{HOUR}:{minute}Z,A,{value}\n" for minute, value in quarters)
+    assert by_variable(files.read(text)) == {"pm10": 20}
+
+
 def test_a_flag_is_trusted_over_its_value(files):
     text = "time,station,parameter,value,validity\n" + "".join(
         f"{HOUR}Z,A,{cells}\n" for cells in ("pm25,0.0,-1", "o3,-5.3,1", "no2,-999,-1")
