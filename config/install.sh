@@ -54,9 +54,13 @@ grafana() {
     systemctl restart grafana-server
 }
 
+needs() { id "$1" >/dev/null 2>&1 || { echo "install $1 first, or leave out '$part'" >&2 && exit 1; }; }
+
 for part in "${@:-none}"; do
     case $part in
-    broker | service | camx | prometheus | grafana) ;;
+    service | camx) ;;
+    broker) needs mosquitto ;;
+    prometheus | grafana) needs "$part" ;;
     *) echo "usage: $0 broker service [camx] [prometheus] [grafana]" >&2 && exit 2 ;;
     esac
 done

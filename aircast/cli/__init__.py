@@ -2,6 +2,7 @@
 
 import sys
 from importlib import import_module
+from typing import Annotated
 
 import typer
 
@@ -42,10 +43,19 @@ def spread(arguments: list[str]) -> list[str]:
     return result
 
 
+def _about(version: Annotated[bool, typer.Option("--version", help="Show the version.")] = False) -> None:
+    """PM2.5 and ozone forecasts for air-quality monitoring networks."""
+    if version:
+        from importlib import metadata
+
+        typer.echo(f"aircast {metadata.version('aircast')}")
+        raise typer.Exit
+
+
 def main() -> None:
     arguments = spread(sys.argv[1:])
     app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
-    app.callback(help="PM2.5 and ozone forecasts for air-quality monitoring networks.")(lambda: None)
+    app.callback(invoke_without_command=True)(_about)
     called = [MODULES[name] for name in arguments[:1] if name in MODULES]
     for module in called or dict.fromkeys(MODULES.values()):
         app.add_typer(import_module(f"aircast.cli.{module}").commands)

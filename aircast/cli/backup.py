@@ -7,12 +7,11 @@ from typing import Annotated
 
 import typer
 
+from aircast.cli.options import Config, StateDir
 from aircast.errors import InputError
 
 commands = typer.Typer()
 
-Config = Annotated[Path | None, typer.Option(metavar="FILE", help="The daemon's settings, for its state folder.")]
-StateDir = Annotated[Path | None, typer.Option(metavar="DIR", help="The daemon's state folder.")]
 HANDOVER_S = 120  # for a running daemon to take a backup in
 
 

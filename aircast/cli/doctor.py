@@ -1,9 +1,10 @@
 """`aircast doctor`."""
 
-from pathlib import Path
 from typing import Annotated
 
 import typer
+
+from aircast.cli.options import Broker, Config, Models, StateDir, Stations
 
 commands = typer.Typer()
 
@@ -12,13 +13,11 @@ COLOURS = {"ok": "green", "warning": "yellow", "failed": "red"}
 
 @commands.command()
 def doctor(
-    config: Annotated[Path | None, typer.Option(metavar="FILE", help="Settings in TOML; flags override them.")] = None,
-    broker: Annotated[str | None, typer.Option(metavar="URL", help="mqtt://HOST:PORT, or mqtts:// for TLS.")] = None,
-    state_dir: Annotated[Path | None, typer.Option(metavar="DIR", help="The daemon's state folder.")] = None,
-    model: Annotated[
-        list[Path] | None, typer.Option(metavar="BUNDLE", help="One per pollutant; else its starter is used.")
-    ] = None,
-    stations: Annotated[Path | None, typer.Option(metavar="FILE", help="station, latitude, longitude.")] = None,
+    config: Config = None,
+    broker: Broker = None,
+    state_dir: StateDir = None,
+    model: Models = None,
+    stations: Stations = None,
     runtime: Annotated[str | None, typer.Option(metavar="auto|tensorrt|cuda|cpu", help="Which to check.")] = None,
 ) -> None:
     """Check the settings, broker, disk, clock, and each runtime's agreement and speed. Exits 1 if one fails."""

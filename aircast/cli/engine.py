@@ -6,6 +6,7 @@ from typing import Annotated
 
 import typer
 
+from aircast.cli.options import Config, StateDir
 from aircast.errors import InputError
 
 commands = typer.Typer()
@@ -16,8 +17,8 @@ commands.add_typer(engine, name="engine")
 @engine.command()
 def build(
     bundles: Annotated[list[Path], typer.Argument(metavar="BUNDLE...", help="Or starter:pm25, starter:o3.")],
-    config: Annotated[Path | None, typer.Option(metavar="FILE", help="The daemon's settings.")] = None,
-    state_dir: Annotated[Path | None, typer.Option(metavar="DIR", help="The daemon's state folder.")] = None,
+    config: Config = None,
+    state_dir: StateDir = None,
 ) -> None:
     """Compile bundles for this box's GPU, into the daemon's cache. The daemon also does this when it needs to."""
     from aircast.models.bundle import Bundle, starter_path

@@ -80,7 +80,8 @@ def init(
     parts = "broker service camx" if camx else "broker service"
     typer.echo(f"Wrote {len(files)} files to {box.folder}. The passwords to hand out are in logins.json.")
     typer.echo("\n".join(_remarks(box)))
-    typer.echo(f"To put them into service, run as root: {box.folder}/install.sh {parts} prometheus grafana")
+    typer.echo(f"To put them into service, run as root: {box.folder}/install.sh {parts} prometheus")
+    typer.echo(f"Where Grafana is installed, also: {box.folder}/install.sh grafana")
 
 
 def _check_listeners(listen: str | None, tls: tuple[Path, Path] | None) -> None:

@@ -1,17 +1,18 @@
 """`aircast listen`."""
 
-from pathlib import Path
 from typing import Annotated
 
 import typer
+
+from aircast.cli.options import Broker, Config
 
 commands = typer.Typer()
 
 
 @commands.command()
 def listen(
-    config: Annotated[Path | None, typer.Option(metavar="FILE", help="The settings, with their sources.")] = None,
-    broker: Annotated[str | None, typer.Option(metavar="URL", help="mqtt://HOST:PORT, or mqtts:// for TLS.")] = None,
+    config: Config = None,
+    broker: Broker = None,
     topic: Annotated[
         list[str] | None, typer.Option(metavar="FILTER", help="Only these, even if no source takes them.")
     ] = None,

@@ -6,14 +6,13 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from aircast.cli.options import Config, StateDir
 from aircast.errors import InputError
 
 if TYPE_CHECKING:
     from aircast.settings import Settings
 
 commands = typer.Typer()
-Config = Annotated[Path | None, typer.Option(metavar="FILE", help="The daemon's settings.")]
-StateDir = Annotated[Path | None, typer.Option(metavar="DIR", help="The daemon's state folder.")]
 Pollutant = Annotated[str | None, typer.Option(metavar="pm25|o3", help="Only this one.")]
 
 

@@ -1,24 +1,23 @@
 """`aircast run`."""
 
 import logging
-from pathlib import Path
 from typing import Annotated
 
 import typer
+
+from aircast.cli.options import Broker, Config, Models, StateDir, Stations
 
 commands = typer.Typer()
 
 
 @commands.command()
 def run(
-    config: Annotated[Path | None, typer.Option(metavar="FILE", help="Settings in TOML; flags override them.")] = None,
-    broker: Annotated[str | None, typer.Option(metavar="URL", help="mqtt://HOST:PORT, or mqtts:// for TLS.")] = None,
-    state_dir: Annotated[Path | None, typer.Option(metavar="DIR", help="Where everything is stored.")] = None,
+    config: Config = None,
+    broker: Broker = None,
+    state_dir: StateDir = None,
     http: Annotated[str | None, typer.Option(metavar="HOST:PORT", help="Where the page and /metrics are.")] = None,
-    model: Annotated[
-        list[Path] | None, typer.Option(metavar="BUNDLE", help="One per pollutant; else its starter is used.")
-    ] = None,
-    stations: Annotated[Path | None, typer.Option(metavar="FILE", help="station, latitude, longitude.")] = None,
+    model: Models = None,
+    stations: Stations = None,
     shard: Annotated[str | None, typer.Option(metavar="NAME", help="Serve only this shard of --stations.")] = None,
     clock: Annotated[str | None, typer.Option(metavar="wall|feed", help="`feed` replays history.")] = None,
     runtime: Annotated[

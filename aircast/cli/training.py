@@ -137,7 +137,7 @@ def backtest(
         )
     if policy:
         typer.echo(summary(policy, model.target, history, result))
-        result = result._make(each[(result.origins - first) % every == 0] for each in result)
+        result = replay.Backtest(*(each[(result.origins - first) % every == 0] for each in result))
     write_table(result.frame(history.names), out)
     typer.echo(f"Wrote {len(result.origins):,} forecasts of {model.target} by {model.name} to {out}")
     if model.card.inputs.modelled and not history.runs:
