@@ -89,7 +89,7 @@ def _jobs(
         if not (due := {name: model for name, model in named.items() if name not in done}):
             continue
         try:
-            readings = read_observations(region.observations, region.layout)
+            readings = read_observations(region.observations, region.layout, needed=True)
             runs = read_runs(region.model_runs, region.layout) if region.model_runs else []
             sites = read_sites(region.stations) if region.stations else {}
         except (InputError, OSError) as error:

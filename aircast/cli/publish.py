@@ -78,7 +78,7 @@ def publish_run(
     if out:
         from aircast.tables import check_output
 
-        check_output(out)
+        check_output(out, [settings.stations])
     conversion("o3", gas_unit)
     hints = Hints(projection and given_projection(projection), utc_offset, time_stamp and time_stamp.value, gas_unit)
     sums = {variable: parse_sum(text, f"--{variable}") for variable, text in (("pm25", pm25), ("pm10", pm10)) if text}

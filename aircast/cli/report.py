@@ -74,7 +74,7 @@ def _from_table(
 
     table = ForecastFile(path, layout)
     runs = read_runs(model_runs, layout) if model_runs else []
-    return assess_table(table, pollutant, read_observations(observations, layout), runs, request)
+    return assess_table(table, pollutant, read_observations(observations, layout, needed=True), runs, request)
 
 
 def _from_state(state_dir: Path, pollutants: list[str], request: "Request") -> Iterator["Assessment | None"]:

@@ -112,14 +112,14 @@ def backtest(
     first, last = parse_hour(start, "--from"), parse_hour(end, "--to")
     if first > last:
         raise InputError(f"--from {hour_stamp(first)} is after --to {hour_stamp(last)}")
-    check_output(out)
+    check_output(out, [*observations, *(model_runs or ()), stations])
     policy = local_days(config, day_zone, layout.zone, rules)[1]
     if config and not policy:
         raise InputError(f"{config}: warnings need both `zone` and `rules`")
     starters = {f"starter:{target.value}": starter_path(target.value) for target in Target}
     model = Bundle.load(starters.get(str(bundle), bundle))
     forecaster = Forecaster(model, OnnxRuntime(model), read_sites(stations) if stations else {})
-    readings = read_observations(observations, layout)
+    readings = read_observations(observations, layout, needed=True)
     runs = read_runs(model_runs, layout) if model_runs else []
     oldest, newest = int(readings.hour.min()), int(readings.hour.max())
     first += max(-(-(oldest - first) // every), 0) * every

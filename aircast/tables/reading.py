@@ -18,14 +18,21 @@ _HOUR_BITS = 22  # hold every hour up to times.LAST_YEAR
 _CACHED_ROWS = 2048
 
 
-def read_observations(paths: Sequence[Path], layout: Layout | None = None, note: Note = ignore) -> Readings:
-    """Raw values with their flags, a row for each station and hour, sorted by hour and then by station."""
+def read_observations(
+    paths: Sequence[Path], layout: Layout | None = None, note: Note = ignore, needed: bool = False
+) -> Readings:
+    """Raw values with their flags, a row for each station and hour, sorted by hour and then by station.
+
+    Where they are `needed`, files without a row are an error.
+    """
     found = Gathering(paths, (layout or Layout()).for_observations(), runs=False)
     names = sorted(name for name, _ in found.sources)
     count, index = max(len(names), 1), {name: code for code, name in enumerate(names)}
     rank = np.array([index[name] for name, _ in found.sources], np.int64)
     merger = Merger(found.blocks, [block.seconds // HOUR_S * count + rank[block.source] for block in found.blocks])
     hour, station = np.divmod(merger.keys, count)
+    if needed and not len(hour):
+        raise InputError(f"there are no observations in {', '.join(map(str, paths))}")
     if len(hour) > MOST_ROWS_IN_ALL:
         raise InputError(f"the files hold over {MOST_ROWS_IN_ALL:,} station-hours; give fewer at a time")
 

@@ -63,8 +63,10 @@ def runs_frame(runs: Sequence[Run]) -> pd.DataFrame:
     return pd.DataFrame(frame)
 
 
-def check_output(path: Path) -> None:
-    """Fail now, not after the work, if `write_table` could not write here."""
+def check_output(path: Path, inputs: Iterable[Path | None] = ()) -> None:
+    """Fail now, not after the work, if `write_table` could not write here, or would replace one of `inputs`."""
+    if path.resolve() in {each.resolve() for each in inputs if each}:
+        raise InputError(f"{path} is also an input, which writing would destroy; give another --out")
     if path.suffix.lower() not in (".csv", ".parquet"):
         raise InputError(f"{path}: the name must end in .csv or .parquet")
     if path.is_dir():
