@@ -40,6 +40,7 @@ def nodes():
     with tempfile.TemporaryDirectory(prefix="ray") as home:  # short, since it holds sockets
         env = os.environ | {"HOME": home, "RAY_TMPDIR": home, "RAY_AUTH_MODE": "token", "RAY_USAGE_STATS_ENABLED": "0"}
         env["RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"] = "0"  # on Linux too, this is Ray's switch for loopback only
+        env["RAY_worker_niceness"] = "0"  # at the usual 15, the other tests starve its workers
         command = [sys.executable, Path(__file__).with_name("nodes.py")]
         with subprocess.Popen(
             command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True, env=env, cwd=home
