@@ -1,4 +1,5 @@
-"""What each station learns from its own errors while it is served: interval widths, and a model run's worth.
+"""What each station learns from its own errors while it is served: interval widths, and how far to give in
+to each pull. A pull is the way from the network's mean to a simple forecast.
 
 Updates are smooth in the forecasts, so that two runtimes which differ in the last bit stay together.
 """
@@ -9,15 +10,19 @@ import numpy as np
 
 from aircast.models.card import Pooled
 
-# The columns of a record. The last two are there only for a bundle that blends in the run.
-VALUE, Q10, Q50, Q90, PERSISTENCE, RAW_RUN, UNBLENDED, PULL = range(8)
-BELOW, ABOVE, AGREEMENT, EVIDENCE = range(4)
+PULLS = 4  # towards the daily cycle of two weeks, that of a few days, the last value, and the corrected run
+VALUE, Q10, Q50, Q90, PERSISTENCE, RAW_RUN, DRAFTED = range(7)  # the columns of a record; the pulls follow
+COLUMNS = DRAFTED + 1 + PULLS
+BELOW, ABOVE = range(2)
 SETTLED_H = 14 * 24
 HIGHEST = 6499.0  # µg/m³
 TAIL = 0.1
 WIDEST = 1.6  # log of the factor by which a half interval may grow or shrink
-RUN_MEMORY_H = 30 * 24
-RUN_PRIOR_H = 72  # how many hours of evidence the prior weight counts for
+WIDTH_RATE, PULL_RATE, BLEND_RATE = 0.04, 1 / 4000, 1 / 700  # per hour
+LOPSIDED = 0.1  # a miss widens both halves, and its own by this much more: the side follows passing episodes
+POOLED_TRUST = 0.5  # one season of validation is weak evidence about the next
+MEMORY_H = 2000  # in which a weight falls back to its prior
+RUN_PRIOR = 0.3
 
 
 class Draft(NamedTuple):
@@ -26,14 +31,14 @@ class Draft(NamedTuple):
     values: np.ndarray  # [batch, 4, horizon] µg/m³
     persistence: np.ndarray  # [batch]
     run: np.ndarray  # [batch, fixed leads] the raw run
-    pull: np.ndarray | None  # [batch, horizon] the corrected run less the mean; 0 where there is none
+    pulls: np.ndarray  # [batch, PULLS, horizon] µg/m³; 0 where there is nothing to pull towards
 
     def take(self, rows: slice) -> "Draft":
-        return Draft._make(None if part is None else part[rows] for part in self)
+        return Draft._make(part[rows] for part in self)
 
     @staticmethod
     def join(drafts: list["Draft"]) -> "Draft":
-        return Draft._make(None if parts[0] is None else np.concatenate(parts) for parts in zip(*drafts, strict=True))
+        return Draft._make(map(np.concatenate, zip(*drafts, strict=True)))
 
 
 def interpolation(knots: np.ndarray, horizon: int) -> np.ndarray:
@@ -43,66 +48,63 @@ def interpolation(knots: np.ndarray, horizon: int) -> np.ndarray:
 
 
 class Calibration:
-    """A row of `state` holds the hours verified, then BELOW, ABOVE, AGREEMENT and EVIDENCE at each fixed lead."""
+    """A row of `state` holds the hours verified, then BELOW, ABOVE and each pull's weight at each fixed lead."""
 
     def __init__(self, pooled: Pooled, leads: tuple[int, ...], horizon: int, blends: bool, starter: bool) -> None:
+        """A bundle that `blends` was trained without runs, so the run's pull has a weight from the start."""
         self.leads = np.array(leads)
-        self.columns = PULL + 1 if blends else RAW_RUN + 1
         self._spread = interpolation(self.leads, horizon)
-        self._start = np.array([0, *pooled.below, *pooled.above, *[0] * 2 * len(leads)], np.float32)
+        self._prior = np.zeros((PULLS, len(leads)), np.float32)
+        self._prior[-1] = blends * RUN_PRIOR * self.leads / (self.leads + 8)
+        widths = POOLED_TRUST * np.array([*pooled.below, *pooled.above])
+        self._start = np.array([0, *widths, *self._prior.ravel()], np.float32)
         # Errors at long leads come late and in long spells, so each one counts for less.
-        self._rate = (0.02 * self.leads**-0.35).astype(np.float32)
+        self._rate = (WIDTH_RATE * self.leads**-0.35).astype(np.float32)
         self._haste = 4.0 if starter else 2.0
-        self._run_prior = (0.3 * self.leads / (self.leads + 8)).astype(np.float32)
+        self._pull_rate = np.full((PULLS, 1), PULL_RATE, np.float32)
+        self._pull_rate[-1] = BLEND_RATE if blends else PULL_RATE
         self.state = np.empty((0, len(self._start)), np.float32)
 
     def settled(self, stations: np.ndarray) -> np.ndarray:
         return self._rows(stations)[:, 0] >= SETTLED_H
 
     def apply(self, stations: np.ndarray, draft: Draft) -> tuple[np.ndarray, np.ndarray]:
-        """The values to publish [batch, 4, horizon], and their record [batch, fixed leads, columns]."""
-        state = self._rows(stations)[:, 1:].reshape(len(stations), 4, -1)
-        values, fixed = draft.values.copy(), self.leads - 1
-        record = np.zeros((len(stations), len(fixed), self.columns), np.float32)
-        if draft.pull is not None:
-            record[..., UNBLENDED], record[..., PULL] = values[:, VALUE, fixed], draft.pull[:, fixed]
-            weight = (state[:, AGREEMENT] + RUN_PRIOR_H * self._run_prior) / (state[:, EVIDENCE] + RUN_PRIOR_H)
-            shift = (weight.clip(0, 1)[:, None] @ self._spread) * draft.pull[:, None]
-            before = np.sqrt(values[:, :1])
-            values = np.square(np.maximum(np.sqrt(values) + np.sqrt(np.maximum(values[:, :1] + shift, 0)) - before, 0))
+        """The values to publish [batch, 4, horizon], and their record [batch, fixed leads, COLUMNS]."""
+        state = self._rows(stations)[:, 1:].reshape(len(stations), 2 + PULLS, -1)
+        drafted, fixed = draft.values[:, VALUE], self.leads - 1
+        shift = np.einsum("bph,bph->bh", state[:, 2:] @ self._spread, draft.pulls)
+        roots = np.sqrt(draft.values)
+        roots += (np.sqrt(np.maximum(drafted + shift, 0)) - roots[:, VALUE])[:, None]
         factors = np.exp(state[:, :2]) @ self._spread
-        low, middle, high = np.sqrt(values[:, Q10:]).swapaxes(0, 1)
-        values[:, Q10] = np.square(np.maximum(middle - factors[:, BELOW] * (middle - low), 0))
-        values[:, Q90] = np.square(middle + factors[:, ABOVE] * (high - middle))
-        np.minimum(values[:, Q10], values[:, Q50], out=values[:, Q10])
-        np.maximum(values[:, Q90], values[:, Q50], out=values[:, Q90])
-        values = np.rint(np.minimum(values, HIGHEST, out=values) * 10) / 10
+        low, middle, high = roots[:, Q10:].swapaxes(0, 1)
+        roots[:, Q10] = middle - factors[:, BELOW] * np.maximum(middle - low, 0)
+        roots[:, Q90] = middle + factors[:, ABOVE] * np.maximum(high - middle, 0)
+        values = np.rint(np.square(roots.clip(0, HIGHEST**0.5, out=roots)) * 10) / 10
+        record = np.empty((len(stations), len(fixed), COLUMNS), np.float32)
         record[..., :PERSISTENCE] = values[..., fixed].swapaxes(1, 2)
         record[..., PERSISTENCE], record[..., RAW_RUN] = draft.persistence[:, None], draft.run
+        record[..., DRAFTED], record[..., DRAFTED + 1 :] = drafted[:, fixed], draft.pulls[..., fixed].swapaxes(1, 2)
         return values, record
 
     def learn(self, observed: np.ndarray, records: np.ndarray) -> None:
-        """From one hour at every station [stations], and what was forecast for it [stations, fixed leads, columns]."""
+        """From one hour at every station [stations], and what was forecast for it [stations, fixed leads, COLUMNS]."""
         rows = self._rows(np.arange(max(len(observed), len(self.state))))
-        hours, state = rows[: len(observed), :1], rows[: len(observed), 1:].reshape(len(observed), 4, -1)
+        hours, state = rows[: len(observed), :1], rows[: len(observed), 1:].reshape(len(observed), 2 + PULLS, -1)
         truth = np.maximum(observed, 0)[:, None]
         verified = ~np.isnan(truth + records[..., VALUE])
         low, high = records[..., Q10], records[..., Q90]
         # Published values lie 0.1 apart, and one that equals the observation covers it.
         beyond = np.stack([low - truth, truth - high], axis=1) - 0.05
         missed = (0.5 + beyond / (0.1 + 0.04 * (high - low))[:, None]).clip(0, 1)
+        excess = missed.mean(axis=1, keepdims=True) - TAIL + LOPSIDED * (missed - TAIL)
         rate = self._rate * (1 + self._haste * np.exp(-hours / SETTLED_H))
-        step = np.where(verified[:, None], rate[:, None] * (missed - TAIL), 0)
-        state[:, :2] = (state[:, :2] + step).clip(-WIDEST, WIDEST)
-        if self.columns > PULL and records[..., PULL][verified].any():
-            # Least squares for the run's weight, in units of the interval's width so that no one episode rules it.
-            width = (high - low) / 3 + 1
-            pull, error = (
-                (records[..., PULL] / width).clip(-4, 4),
-                ((truth - records[..., UNBLENDED]) / width).clip(-4, 4),
-            )
-            updated = state[:, 2:] * (1 - 1 / RUN_MEMORY_H) + np.stack([pull * error, pull * pull], axis=1)
-            np.copyto(state[:, 2:], updated, where=(verified & (pull != 0))[:, None])
+        widths = (state[:, :2] + rate[:, None] * excess).clip(-WIDEST, WIDEST)
+        # A step of ridge regression, in units of the interval's width so that no one episode rules it.
+        scale, weights = (high - low) / 3 + 1, state[:, 2:]
+        pulls = records[..., DRAFTED + 1 :].swapaxes(1, 2) / scale[:, None]
+        error = ((truth - records[..., DRAFTED]) / scale - (weights * pulls).sum(axis=1)).clip(-4, 4)
+        weights = weights + self._pull_rate * pulls.clip(-4, 4) * error[:, None] + (self._prior - weights) / MEMORY_H
+        np.copyto(state, np.concatenate([widths, weights.clip(-0.5, 1)], axis=1), where=verified[:, None])
         hours += verified.any(axis=1, keepdims=True)
         self.state = rows
 

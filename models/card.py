@@ -37,6 +37,7 @@ class Inputs(Struct, frozen=True):
     modelled: dict[str, tuple[float, float]]  # the same for model runs; empty if trained without
     local: bool  # may use the clock, compass directions and absolute levels; a starter may not
     seasonal: bool  # may use the day of the year
+    solar: bool  # may shape the daily cycle by the season, as the sun does for ozone
     own_level: float  # the unit of concentration: 0 is the training mean, 1 the station's last 14 days
     stations: dict[str, Station]
 
@@ -49,6 +50,7 @@ class Sizes(Struct, frozen=True):
     """The network's sizes. `latent` is 0 for an MSAFormer without its autoencoder."""
 
     members: int
+    nowcasts: int
     width: int
     heads: int
     layers: int

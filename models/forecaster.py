@@ -6,11 +6,11 @@ from typing import NamedTuple
 import numpy as np
 
 from aircast.models.bundle import Bundle, concentrations
-from aircast.models.calibration import Calibration, Draft
+from aircast.models.calibration import COLUMNS, PULLS, VALUE, Calibration, Draft
 from aircast.models.card import FIXED_LEADS
 from aircast.models.features import features
 from aircast.models.features.arrays import filled
-from aircast.models.features.modelled import corrected, fade
+from aircast.models.features.modelled import by_lead, corrected, fade
 from aircast.models.features.pollutant import Own
 from aircast.models.history import NOBODY, History
 from aircast.models.neighbours import Neighbours
@@ -40,10 +40,8 @@ class Forecaster:
         self._inputs = inputs = bundle.card.inputs
         self.leads = inputs.leads
         self.run_variables = tuple(dict.fromkeys([inputs.target, *inputs.modelled]))
-        self._blends = inputs.target not in inputs.modelled
-        self.calibration = Calibration(
-            bundle.card.calibration, self.leads, inputs.horizon_h, self._blends, bundle.starter
-        )
+        blends = inputs.target not in inputs.modelled
+        self.calibration = Calibration(bundle.card.calibration, self.leads, inputs.horizon_h, blends, bundle.starter)
         self._neighbours = Neighbours(inputs, sites)
         self._reads: tuple[object, tuple[np.ndarray, np.ndarray]] | None = None
 
@@ -77,7 +75,7 @@ class Forecaster:
         everyone = np.arange(len(history.names))
         if not len(everyone):
             return
-        records = np.full((len(everyone), len(self.leads), self.calibration.columns), np.nan, np.float32)
+        records = np.full((len(everyone), len(self.leads), COLUMNS), np.nan, np.float32)
         for slot, lead in enumerate(self.leads):
             stations, record = issued(origin - VERIFY_DELAY_H - lead)
             if len(stations):
@@ -94,13 +92,16 @@ class Forecaster:
         values = concentrations(self.runtime.run(arrays), own.unit)
         if not np.isfinite(values).all():
             raise FloatingPointError(f"{self.runtime.name} gave values that are not finite")
-        run, pull = np.full((len(values), len(self.leads)), np.nan, np.float32), None
+        mean = values[:, VALUE]
+        run = np.full((len(values), len(self.leads)), np.nan, np.float32)
+        pulls = np.zeros((len(values), PULLS, mean.shape[1]), np.float32)
+        pulls[:, :2] = by_lead(concentrations(own.cycles[:, :2], own.unit), mean.shape[1]) - mean[:, None]
+        pulls[:, 2] = np.where(own.age[:, None] == 0, own.last[:, None] - mean, 0)
         if windows.run is not None:
             future = windows.run[:, RUN_DEPTH_H:]
             run = future[:, self.calibration.leads - 1]
-            if self._blends:
-                pull = filled(corrected(windows.own, windows.run) - values[:, 0]) * fade(future)
-        return Draft(values, own.last, run, pull), own
+            pulls[:, 3] = filled(corrected(windows.own, windows.run) - mean) * fade(future)
+        return Draft(values, own.last, run, pulls), own
 
     def _list_reads(self, history: History, origin: int) -> tuple[np.ndarray, np.ndarray]:
         inputs, stations = self._inputs, np.arange(len(history.names))

@@ -1,16 +1,25 @@
 """From a model's state to roots of the mean and three quantiles: [batch, 4, leads]."""
 
+from collections.abc import Callable
+
 import numpy as np
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import softplus
+from torch.nn.functional import silu, softplus
 
-from aircast.models.blocks import learned, perceptron
+from aircast.models.blocks import perceptron
 from aircast.models.calibration import interpolation
 from aircast.models.card import Sizes
 
 KNOTS = np.array([1, 3, 8, 24, 96])  # leads at which the head has weights of its own
 POOLED = 24
+TERMS = 10
+# Hides a share of an array's values, in multiples of the recipe's dropout. Only training passes one that does.
+Drop = Callable[[Tensor, float], Tensor]
+
+
+def keep(values: Tensor, _: float) -> Tensor:
+    return values
 
 
 def with_quantiles(mean: Tensor, skew: Tensor, below: Tensor, above: Tensor) -> Tensor:
@@ -25,10 +34,23 @@ class NextHour(nn.Module):
         super().__init__()
         self.out = perceptron(sizes.width, sizes.width, 1)
 
-    def forward(self, state: Tensor, inputs: dict[str, Tensor], leads: Tensor | None) -> Tensor:
+    def forward(self, state: Tensor, inputs: dict[str, Tensor], leads: Tensor | None, drop: Drop) -> Tensor:
         mean = 1 + self.out(state) / 2
         half = torch.full_like(mean, 0.15)
         return with_quantiles(mean, 0 * half, half, half)
+
+
+class Pooling(nn.Module):
+    """A weighted mean over the neighbours that were heard. It learns whom to heed: those upwind, say."""
+
+    def __init__(self, channels: int) -> None:
+        super().__init__()
+        self.describe = perceptron(channels, POOLED, 1 + POOLED)
+
+    def forward(self, neighbours: Tensor) -> Tensor:
+        described = self.describe(neighbours)
+        weight = neighbours[..., :1] * described[..., :1].clamp(max=5).exp()
+        return (weight.mT @ described[..., 1:])[:, 0] / (weight.sum(dim=1) + 0.5)
 
 
 class EveryLead(nn.Module):
@@ -41,40 +63,37 @@ class EveryLead(nn.Module):
     reach: Tensor
     hour: Tensor
 
-    def __init__(self, sizes: Sizes, shapes: dict[str, tuple[int, ...]], horizon: int, dropout: float) -> None:
+    def __init__(self, sizes: Sizes, shapes: dict[str, tuple[int, ...]], horizon: int) -> None:
         super().__init__()
-        self.neighbour = nn.Sequential(perceptron(shapes["neighbours"][1], POOLED, POOLED), nn.ReLU())
+        knots = KNOTS[: np.searchsorted(KNOTS, horizon) + 1]
+        self.pooling = Pooling(shapes["neighbours"][1])
         self.join = nn.Linear(sizes.width + POOLED + shapes["context"][0], sizes.trunk)
         self.deepen = perceptron(sizes.trunk, sizes.trunk, sizes.trunk)
-        self.dropout = nn.Dropout(dropout)
-        self.to_knots = nn.Linear(sizes.trunk, len(KNOTS) * sizes.hidden)
+        self.to_knots = nn.Linear(sizes.trunk, len(knots) * sizes.hidden)
         self.from_cycles = nn.Linear(shapes["cycles"][1], sizes.hidden, bias=False)
         self.from_run = nn.Linear(shapes["run"][1], sizes.hidden, bias=False) if "run" in shapes else None
-        self.out = nn.Linear(sizes.hidden, 10)
+        self.refine = nn.Linear(sizes.hidden, sizes.hidden)
+        self.out = nn.Linear(sizes.hidden, TERMS, bias=False)
         self.out.weight.data *= 0.1
-        self.out.bias.data.zero_()
-        self.by_knot = learned(len(KNOTS), 10)
-        self.by_knot.data.zero_()
+        self.by_knot = nn.Parameter(torch.zeros(len(knots), TERMS))
         lead = torch.arange(1, horizon + 1)
-        self.register_buffer("basis", torch.from_numpy(interpolation(KNOTS, horizon)).T.contiguous(), persistent=False)
+        self.register_buffer("basis", torch.from_numpy(interpolation(knots, horizon)).T.contiguous(), persistent=False)
         self.register_buffer("reach", lead / (lead + 10), persistent=False)
         self.register_buffer("hour", (lead - 1) % 24, persistent=False)
 
-    def forward(self, state: Tensor, inputs: dict[str, Tensor], leads: Tensor | None) -> Tensor:
-        """`leads` holds indices into the horizon, since training looks at a few at a time."""
+    def forward(self, state: Tensor, inputs: dict[str, Tensor], leads: Tensor | None, drop: Drop) -> Tensor:
+        """Training looks at a few `leads` at a time, as indices into the horizon, and gives the run at those only."""
         chosen = slice(None) if leads is None else leads
-        basis, reach = self.basis[chosen], self.reach[chosen]
-        context, neighbours, cycles = inputs["context"], inputs["neighbours"], inputs["cycles"]
-        heard = neighbours[..., :1]
-        pooled = (heard.mT @ self.neighbour(neighbours))[:, 0] / (heard.sum(dim=1) + 0.5)
-        trunk = self.join(torch.cat([state, pooled, context], dim=1)).relu()
-        trunk = self.dropout(trunk + self.deepen(self.dropout(trunk)))
-        cycles = cycles[:, self.hour[chosen]]
-        hidden = basis @ self.to_knots(trunk).unflatten(1, (len(KNOTS), -1)) + self.from_cycles(cycles)
+        basis, reach, context = self.basis[chosen], self.reach[chosen], inputs["context"]
+        trunk = silu(self.join(torch.cat([drop(state, 1), self.pooling(inputs["neighbours"]), drop(context, 1)], 1)))
+        trunk = drop(trunk + self.deepen(drop(trunk, 1.5)), 1.5)
+        cycles = inputs["cycles"][:, self.hour[chosen]]
+        hidden = basis @ self.to_knots(trunk).unflatten(1, (basis.shape[1], -1)) + self.from_cycles(cycles)
         if self.from_run is not None:
-            run = inputs["run"][:, chosen]
-            hidden = hidden + self.from_run(run)
-        out = (self.out(hidden.relu()) + basis @ self.by_knot).mT
+            run = inputs["run"][:, : len(basis)]
+            hidden = hidden + self.from_run(drop(run, 2))
+        hidden = silu(hidden)
+        out = (self.out(hidden + self.refine(hidden).relu()) + basis @ self.by_knot).mT
         shift, skew, below, above, forget, swing, lately, yesterday, near_run, far_run = out.unbind(1)
         slow, fast, last = cycles[..., :3].mT.unbind(1)
         anchor, slow_now = context[:, :1], context[:, 2:3]

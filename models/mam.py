@@ -1,5 +1,6 @@
 """Masked air modelling: an encoder with a global token, its decoder for pre-training, and the predictor."""
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
@@ -7,9 +8,9 @@ from aircast.models.blocks import Stack, learned, with_token
 from aircast.models.card import Sizes
 
 
-def visible_hours(hours: int, masked: float) -> Tensor:
+def visible_hours(hours: int, masked: float, rng: np.random.Generator) -> Tensor:
     """A uniform draw without replacement of the hours that stay."""
-    return torch.randperm(hours)[: max(1, round(hours * (1 - masked)))]
+    return torch.from_numpy(rng.permutation(hours)[: max(1, round(hours * (1 - masked)))])
 
 
 class Encoder(nn.Module):

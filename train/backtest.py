@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from aircast.models.calibration import Draft
+from aircast.models.calibration import COLUMNS, Draft
 from aircast.models.forecaster import VERIFY_DELAY_H, Forecaster
 from aircast.models.history import History
 from aircast.times import HOUR_S
@@ -46,7 +46,7 @@ def backtest(
 ) -> Backtest:
     """Forecast and learn at every origin from `first` to `last`, and keep each `every`-th."""
     horizon, calibration = forecaster.bundle.horizon_h, forecaster.calibration
-    nothing = np.empty(0, int), np.empty((0, len(forecaster.leads), calibration.columns), np.float32)
+    nothing = np.empty(0, int), np.empty((0, len(forecaster.leads), COLUMNS), np.float32)
     issued: dict[int, tuple[np.ndarray, np.ndarray]] = {}
     kept = [Backtest(np.empty(0, int), np.empty(0, int), np.empty((0, 4, horizon), np.float32))]
     for origin, stations, draft in _drafts(forecaster, history, first, last):

@@ -17,7 +17,7 @@ from aircast.train.backtest import Backtest, backtest
 from aircast.train.recipe import Recipe
 
 if TYPE_CHECKING:
-    from aircast.train.training import Spread
+    from aircast.train.ensemble import Spread
 
 Files = dict[str, bytes]  # a bundle, by file name
 
@@ -71,17 +71,9 @@ def unpack(files: Files, path: Path) -> Bundle:
     return Bundle.load(path)
 
 
-def use_one_thread() -> None:
-    """Sums are split among threads, so their number would show in the weights' last bits."""
-    import torch
-
-    torch.set_num_threads(1)
-
-
 def _train(job: Job, recipe: Recipe, path: Path, spread: "Spread") -> Bundle:
     from aircast.train import export, training
 
-    use_one_thread()
     history = training.training_history(recipe.target, job.readings, job.runs, job.until)
     return export.write_bundle(training.train(recipe, history, job.sites, spread=spread), path)
 

@@ -70,5 +70,7 @@ def _spread(fit: Callable[[int], Any], members: range) -> list[Any]:
 
 @ray.remote(num_cpus=1, max_retries=RETRIES)
 def _member(fit: Callable[[int], Any], index: int) -> Any:
-    batch.use_one_thread()
+    from aircast.train.ensemble import use_one_thread  # torch, which a batch of backtests does without
+
+    use_one_thread()
     return fit(index)

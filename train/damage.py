@@ -37,6 +37,10 @@ def damage(windows: Windows, rng: np.random.Generator) -> None:
     for values in (windows.near, weather):
         _blank(values, older_than=np.where(network_wide, age, DAYS * 24))
 
+    # Elsewhere a station may stand far above or below its neighbours, and an analyser may give one wild value.
+    windows.near *= _along(np.exp(rng.normal(0, 0.8, count) * some(0.2)), windows.near)
+    windows.own[:, -1] *= np.where(some(0.01), np.exp(rng.uniform(2, 4, count)), 1)
+
     windows.near[some(0.3)] = np.nan
     windows.near[some(0.2)[:, None] & (rng.random(windows.near.shape[:2]) < 0.6)] = np.nan
     windows.links[some(0.2), :, 2:] = np.nan

@@ -1,7 +1,7 @@
 """Training examples, made by the code that serves and kept in half precision."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 
 import numpy as np
 import torch
@@ -32,11 +32,20 @@ class Examples:
     def __len__(self) -> int:
         return len(self.unit)
 
-    def inputs(self, rows: Tensor | slice) -> dict[str, Tensor]:
-        return {name: array[rows].float() for name, array in self.arrays.items()}
+    def inputs(self, rows: Tensor, leads: Tensor | None = None) -> dict[str, Tensor]:
+        """With `leads`, the run is given at those only."""
+        return {
+            name: (array[rows[:, None], leads] if name == "run" and leads is not None else array[rows]).float()
+            for name, array in self.arrays.items()
+        }
 
-    def parts(self) -> Iterator[dict[str, Tensor]]:
-        return (self.inputs(slice(start, start + CHUNK)) for start in range(0, len(self), CHUNK))
+    def parts(self, leads: Tensor | None = None) -> Iterator[dict[str, Tensor]]:
+        return (self.inputs(rows, leads) for rows in torch.arange(len(self)).split(CHUNK))
+
+    @staticmethod
+    def join(parts: list["Examples"]) -> "Examples":
+        arrays = {name: torch.cat([part.arrays[name] for part in parts]) for name in parts[0].arrays}
+        return Examples(arrays, *(torch.cat([getattr(part, f.name) for part in parts]) for f in fields(Examples)[1:]))
 
     @property
     def shapes(self) -> dict[str, tuple[int, ...]]:
@@ -67,7 +76,7 @@ class Source:
         return stations, hours + first
 
     def make(self, stations: np.ndarray, origins: np.ndarray, damaged: float, rng: np.random.Generator) -> Examples:
-        """The last share `damaged` of a shuffle lose some of their inputs."""
+        """A share `damaged` of them lose some of their inputs."""
         count, horizon = len(stations), self._inputs.horizon_h
         spoilt = rng.random(count) < damaged
         arrays: dict[str, Tensor] = {}

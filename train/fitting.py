@@ -1,16 +1,21 @@
-"""The optimisation loops: MAM's pre-training, and one member's fit."""
+"""The optimisation loops: MAM's pre-training, and the fit of one member or nowcast.
+
+Each draws from a generator of its own, so that several can run at once and still repeat exactly.
+"""
 
 import copy
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
 from aircast.models import mam
+from aircast.models.heads import Drop, keep
 from aircast.models.msaformer import MSAFormer
-from aircast.models.network import Member, sequence
+from aircast.models.network import Member, Nowcast, sequence
 from aircast.train.examples import Examples
 from aircast.train.losses import draw_leads, errors, lead_spans
 from aircast.train.recipe import Recipe
@@ -28,43 +33,38 @@ class Lesson:
     rows: Tensor
     until: int
 
-    def draw(self, count: int) -> Tensor:
-        return self.rows[torch.randint(len(self.rows), (count,))]
+    def draw(self, count: int, rng: np.random.Generator) -> Tensor:
+        return self.rows[torch.from_numpy(rng.integers(len(self.rows), size=count))]
 
     def truth(self, rows: Tensor, leads: Tensor) -> Tensor:
         hidden = self.examples.origins[rows, None] + 1 + leads >= self.until
-        return self.examples.truth[rows][:, leads].masked_fill(hidden, torch.nan)
+        return self.examples.truth[rows[:, None], leads].masked_fill(hidden, torch.nan)
 
 
 class Learner(nn.Module):
-    """One member, with MAM's encoder in front where there is one."""
+    """One part of the network, with MAM's encoder in front where it reads one."""
 
-    def __init__(self, member: Member, encoder: mam.Encoder | None) -> None:
+    def __init__(self, part: Member | Nowcast, encoder: mam.Encoder | None) -> None:
         super().__init__()
-        self.member, self.encoder = member, encoder
+        self.part, self.encoder = part, encoder if isinstance(part, Member) else None
 
-    def forward(self, inputs: dict[str, Tensor], leads: Tensor | None = None, masked: float = 0.0) -> Tensor:
-        if self.encoder is None:
-            return self.member(inputs, None, leads)
-        hours = sequence(inputs)
-        visible = mam.visible_hours(hours.shape[1], masked) if masked else None
-        return self.member(inputs, self.encoder(hours, visible), leads)
-
-    @torch.no_grad()
-    def predict(self, examples: Examples, leads: Tensor | None = None) -> Tensor:
-        self.eval()
-        return torch.cat([self(part, leads) for part in examples.parts()]).relu()
+    def forward(
+        self, inputs: dict[str, Tensor], leads: Tensor, visible: Tensor | None = None, drop: Drop = keep
+    ) -> Tensor:
+        return self.part(inputs, None if self.encoder is None else self.encoder(sequence(inputs), visible), leads, drop)
 
 
-def pretrain(recipe: Recipe, encoder: mam.Encoder, lesson: Lesson, progress: Progress) -> None:
+def pretrain(
+    recipe: Recipe, encoder: mam.Encoder, lesson: Lesson, rng: np.random.Generator, progress: Progress
+) -> None:
     """Teach the encoder to rebuild a window from half of its hours, then freeze it."""
     decoder = mam.Decoder(recipe.sizes, len(encoder.position), encoder.embed.in_features)
     optimiser = torch.optim.Adam([*encoder.parameters(), *decoder.parameters()], fused=True)
     for step in range(recipe.pretrain_steps):
         optimiser.param_groups[0]["lr"] = 3 * recipe.learning_rate * min((step + 1) / WARM_UP_STEPS, 1)
         optimiser.param_groups[0]["lr"] *= 1 - step / recipe.pretrain_steps
-        hours = sequence(lesson.examples.inputs(lesson.draw(128)))
-        visible = mam.visible_hours(hours.shape[1], PRETRAIN_MASKED)
+        hours = sequence(lesson.examples.inputs(lesson.draw(128, rng)))
+        visible = mam.visible_hours(hours.shape[1], PRETRAIN_MASKED, rng)
         optimiser.zero_grad()
         (decoder(encoder(hours, visible), visible) - hours).square().mean().backward()
         optimiser.step()
@@ -72,25 +72,33 @@ def pretrain(recipe: Recipe, encoder: mam.Encoder, lesson: Lesson, progress: Pro
     encoder.requires_grad_(False)
 
 
+@torch.no_grad()
 def validation_loss(recipe: Recipe, learner: Learner, examples: Examples) -> float:
-    first, length = lead_spans(recipe.horizon_h)
+    first, length = lead_spans(learner.part.horizon)
     leads = first + length // 2
-    losses = errors(learner.predict(examples, leads), examples.unit, examples.truth[:, leads], recipe.preset == "paper")
+    roots = torch.cat([learner(part, leads) for part in examples.parts(leads)]).relu()
+    losses = errors(roots, examples.unit, examples.truth[:, leads], recipe.preset == "paper")
     return float((losses[: 1 if recipe.preset == "paper" else 2] + 1e-9).log().mean())
 
 
 def fit(
-    recipe: Recipe, learner: Learner, lesson: Lesson, steps: int, check: Examples | None, tick: Callable[[int], None]
+    recipe: Recipe,
+    learner: Learner,
+    lesson: Lesson,
+    steps: int,
+    check: Examples | None,
+    rng: np.random.Generator,
+    tick: Callable[[int], None],
 ) -> int:
     """Leave in `learner` its weights' running average: after `steps`, or where `check` was best. Returns that step."""
-    working = copy.deepcopy(learner).train()
+    working = copy.deepcopy(learner)
     averages, weights = _trainable(learner), _trainable(working)
     groups = [
         {"params": [p for p in weights if p.ndim > 1], "weight_decay": recipe.weight_decay},
         {"params": [p for p in weights if p.ndim <= 1], "weight_decay": 0.0},
     ]
     optimiser = torch.optim.AdamW(groups, betas=(0.9, 0.99), fused=True)
-    objective = _Objective(recipe, lesson)
+    objective = _Objective(recipe, lesson, learner.part.horizon, rng)
     best, best_step, best_weights = math.inf, steps, None
     for step in range(1, steps + 1):
         for group in optimiser.param_groups:
@@ -119,24 +127,31 @@ def _trainable(model: nn.Module) -> list[Tensor]:
 class _Objective:
     """The loss on a fresh batch."""
 
-    def __init__(self, recipe: Recipe, lesson: Lesson) -> None:
-        self._recipe, self._lesson = recipe, lesson
-        self._spans = lead_spans(recipe.horizon_h)
+    def __init__(self, recipe: Recipe, lesson: Lesson, horizon: int, rng: np.random.Generator) -> None:
+        self._recipe, self._lesson, self._rng = recipe, lesson, rng
+        self._spans = lead_spans(horizon)
         self._usual: Tensor | None = None
 
     def __call__(self, learner: Learner) -> Tensor:
         recipe, examples, paper = self._recipe, self._lesson.examples, self._recipe.preset == "paper"
-        rows, leads = self._lesson.draw(recipe.batch), draw_leads(self._spans)
-        inputs = examples.inputs(rows)
-        unit = examples.unit[rows]
-        losses = errors(learner(inputs, leads, recipe.masked), unit, self._lesson.truth(rows, leads), paper)
+        rows, leads = self._lesson.draw(recipe.batch, self._rng), draw_leads(self._spans, self._rng)
+        inputs, unit = examples.inputs(rows, leads), examples.unit[rows]
+        visible = None
+        if learner.encoder is not None and recipe.masked:
+            visible = mam.visible_hours(len(learner.encoder.position), recipe.masked, self._rng)
+        losses = errors(learner(inputs, leads, visible, self._drop), unit, self._lesson.truth(rows, leads), paper)
         if paper:
             loss = losses[0].mean() / unit.mean()
         else:
             self._usual = losses.detach() if self._usual is None else self._usual.lerp(losses.detach(), 0.02)
-            relative = losses / (self._usual + 1e-3 * self._usual.mean() + 1e-9)
+            relative = losses / (self._usual + 1e-3 * self._usual.mean(dim=1, keepdim=True) + 1e-9)
             loss = relative[0].mean() / 2 + relative[1].mean()
-        core = learner.member.core
+        core = learner.part.core
         if isinstance(core, MSAFormer) and core.autoencoder is not None:
             loss = loss + (1.0 if paper else 0.1) * core.autoencoder.loss(inputs["weather"], recipe.sparsity)
         return loss
+
+    def _drop(self, values: Tensor, times: float) -> Tensor:
+        hidden = min(round(256 * times * self._recipe.dropout), 255)
+        kept = self._rng.integers(256, size=values.shape, dtype=np.uint8) >= hidden
+        return values * torch.from_numpy(kept * np.float32(256 / (256 - hidden)))

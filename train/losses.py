@@ -1,5 +1,6 @@
 """What fitting minimises. Each lead counts by its relative error, and short leads count for more."""
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -19,13 +20,13 @@ def lead_spans(horizon: int) -> tuple[Tensor, Tensor]:
     return first[length > 0], length[length > 0]
 
 
-def draw_leads(spans: tuple[Tensor, Tensor], shape: tuple[int, ...] = ()) -> Tensor:
+def draw_leads(spans: tuple[Tensor, Tensor], rng: np.random.Generator) -> Tensor:
     first, length = spans
-    return first + (torch.rand(*shape, len(first)) * length).long()
+    return first + torch.from_numpy(rng.integers(length.numpy()))
 
 
 def errors(roots: Tensor, unit: Tensor, truth: Tensor, squared: bool) -> Tensor:
-    """[2, leads]: the mean's Poisson deviance (or its squared error), and the quantiles' pinball loss.
+    """[2, leads]: the mean's Tweedie deviance of power 1/2 (or its squared error), and the quantiles' pinball loss.
 
     Like the squared error, the deviance is least at the expected value, but a few episodes do not rule it.
     """
@@ -37,7 +38,9 @@ def errors(roots: Tensor, unit: Tensor, truth: Tensor, squared: bool) -> Tensor:
         deviance = (values[:, 0] - truth).square()
     else:
         mean, shifted = roots[:, 0].square() + SOFTENING, truth + SOFTENING
-        deviance = shifted * (shifted / mean).log() - shifted + mean + roots[:, 0].clamp(max=0).square()
+        root, true_root = mean.sqrt(), shifted.sqrt()
+        deviance = (root - true_root).square() * (root + 2 * true_root) / 1.5 + roots[:, 0].clamp(max=0).square()
+        deviance = deviance * unit[:, None].sqrt()
     miss = truth[:, None] - values[:, 1:]
     pinball = (miss * (_LEVELS - (miss < 0).float())).mean(dim=1)
     return (torch.stack([deviance, pinball]) * weight).sum(dim=1)

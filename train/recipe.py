@@ -21,25 +21,28 @@ class Recipe:
     neighbours: int = 11
     weather_stations: int = 3
     # Network
-    members: int = 3
+    members: int = 4
+    nowcasts: int = 3
     width: int = 24
     heads: int = 1
     layers: int = 1
     latent: int = 24  # 0 leaves MSAFormer's autoencoder out
     kernel: int = 7
-    trunk: int = 96
-    hidden: int = 32
+    trunk: int = 128
+    hidden: int = 48
     # Fitting
     sparsity: float = 0.4  # λ, the weight of the autoencoder's KL term
     pretrain_steps: int = 300  # 0 leaves MAM's pre-training out, and its encoder then learns with the predictor
     masked: float = 0.25  # the share of hours hidden from MAM's encoder while the predictor learns
-    most_steps: int = 2000
+    member_steps: int = 1700  # what usually suits 200,000 examples; validation moves it
+    nowcast_steps: int = 3200
+    most_steps: int = 50_000
     check_every: int = 100
-    patience: int = 4  # checks without a gain before stopping
+    patience: int = 6  # checks without a gain before stopping
     batch: int = 256
     learning_rate: float = 2e-3
     weight_decay: float = 0.1
-    dropout: float = 0.1
+    dropout: float = 0.2  # the share of a member's inputs that each step hides; a nowcast's is half
     averaging: float = 0.995  # of the weights, per step
     damaged: float = 0.2  # the share of examples that lose inputs, as they will in service
     warm_start: bool = True
@@ -48,11 +51,16 @@ class Recipe:
     def __post_init__(self) -> None:
         if not 1 <= self.horizon_h <= LONGEST_HORIZON_H:
             raise InputError(f"the horizon must be 1 to {LONGEST_HORIZON_H} hours, not {self.horizon_h}")
+        if self.target == "o3" and not self.pretrain_steps and self.members > 1:
+            raise InputError("members share MAM's encoder, so without pre-training there can be only one")
 
     @classmethod
     def of(cls, target: str, preset: Preset = "default") -> "Recipe":
         if preset == "default":
-            return cls(target, weather_stations=3 if target == "pm25" else 2)
+            if target == "o3":
+                return cls(target, weather_stations=2)
+            # Smog comes in episodes of days that a whole city shares, and a network soon knows each by heart.
+            return cls(target, member_steps=800, nowcast_steps=2400, dropout=0.3)
         published = cls(
             target,
             preset,
@@ -61,12 +69,14 @@ class Recipe:
             neighbours=0,
             weather_stations=9,
             members=1,
+            nowcasts=0,
             width=128,
             heads=8,
             layers=4,
             latent=32,
-            most_steps=50_000,
+            member_steps=50_000,
             check_every=500,
+            patience=4,
             batch=8,
             learning_rate=1e-3,
             weight_decay=0.0,

@@ -106,7 +106,7 @@ def _train(recipe: Recipe, archive: Archive, until: int, out: Path) -> Bundle:
     from aircast.train import export, training  # torch, which a box that has too little history need not load
 
     history = training.training_history(recipe.target, archive.readings, archive.runs, until)
-    return export.write_bundle(training.train(recipe, history, archive.sites), out)
+    return export.write_bundle(training.train(recipe, history, archive.sites, spread=map), out)  # on one core
 
 
 def _days(hours: int) -> str:

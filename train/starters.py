@@ -8,16 +8,23 @@ from dataclasses import replace
 from pathlib import Path
 
 import msgspec
+import numpy as np
 
 from aircast.cli.reading import parse_hour
+from aircast.records import Readings, Site
 from aircast.sites import read_sites
 from aircast.tables import Layout, read_observations
+from aircast.train.examples import Examples
 from aircast.train.export import write_bundle
 from aircast.train.recipe import Recipe
-from aircast.train.training import train, training_history
-from aircast.variables import TARGETS
+from aircast.train.training import Trained, prepare, train_on, training_history
+from aircast.variables import COLUMN, TARGETS
 
 CREDIT = "Beijing Multi-Site Air-Quality Data (UCI Machine Learning Repository); coordinates from KDD Cup 2018"
+# A starter knows one city, so it also learns from series that behave as its pollutant does elsewhere.
+STAND_INS = {"pm25": ("no2", "pm10"), "o3": ("no2",)}
+CLEANER = {"pm25": 0.12, "o3": 0.6}
+NOISE = 1.5  # µg/m³, an analyser's, which rules the next hour in clean air
 
 
 def starter_recipe(target: str) -> Recipe:
@@ -27,18 +34,48 @@ def starter_recipe(target: str) -> Recipe:
         own_level=1.0,
         neighbours=4,
         members=1,
-        damaged=0.6,
+        nowcasts=1,
+        damaged=0.5,
         warm_start=False,
-        most_steps=600,
+        member_steps=3000,
+        nowcast_steps=5000,
     )
+
+
+def swapped(readings: Readings, target: str, other: str) -> Readings:
+    order = np.arange(len(COLUMN))
+    order[[COLUMN[target], COLUMN[other]]] = COLUMN[other], COLUMN[target]
+    return replace(readings, values=readings.values[:, order], flags=readings.flags[:, order])
+
+
+def cleaner(readings: Readings, target: str) -> Readings:
+    values, noise = readings.values.copy(), np.random.default_rng(0).normal(0, NOISE, len(readings))
+    values[:, COLUMN[target]] = np.rint(CLEANER[target] * values[:, COLUMN[target]] + noise)
+    if target == "pm25":
+        values[:, COLUMN["pm10"]] *= 1.5 * CLEANER[target]
+    return replace(readings, values=values)
+
+
+def train_starter(recipe: Recipe, readings: Readings, sites: dict[str, Site], until: int) -> Trained:
+    """Validated on the real series alone."""
+    target = recipe.target
+    others = [cleaner(readings, target), *(swapped(readings, target, other) for other in STAND_INS[target])]
+    real, *made = (
+        prepare(recipe, training_history(target, each, [], until), sites, 0.5 if each is readings else 0.25)
+        for each in (readings, *others)
+    )
+    parts = [real.examples]
+    for course in made:  # the loss grows with the unit, and each series is to count alike
+        scale = real.examples.unit.mean() / course.examples.unit.mean()
+        parts.append(replace(course.examples, unit=course.examples.unit * scale, truth=course.examples.truth * scale))
+    trained = train_on(recipe, real._replace(examples=Examples.join(parts)))
+    return replace(trained, card=msgspec.structs.replace(trained.card, credit=CREDIT))
 
 
 def main(observations: str, stations: str, until: str, out: str) -> None:
     readings, sites = read_observations([Path(observations)], Layout()), read_sites(Path(stations))
     for target in TARGETS:
-        history = training_history(target, readings, [], parse_hour(until, "UNTIL"))
-        trained = train(starter_recipe(target), history, sites)
-        trained = replace(trained, card=msgspec.structs.replace(trained.card, credit=CREDIT))
+        trained = train_starter(starter_recipe(target), readings, sites, parse_hour(until, "UNTIL"))
         print(write_bundle(trained, Path(out) / target).name, trained.card.scores)
 
 

@@ -15,6 +15,7 @@ from aircast.variables import COLUMN, POLLUTANTS, VARIABLES, WEATHER
 LEAST_HOURS = 21 * 24  # with a value of the target; two weeks to learn from and one to validate on
 LEAST_VARIABLE_HOURS = 7 * 24
 SEASONAL_HOURS = 500 * 24  # with less, the season would only tell the network which episode it is looking at
+SOLAR_HOURS = 730 * 24  # every season twice
 LEAST_LIKENESS = 0.1
 SURVEYED_STATION_HOURS = 4_000_000
 PAPER_MODELLED = ("so2", "no2", "pm25", "o3", "temperature", "relative_humidity", "wind_speed", "wind_direction")
@@ -45,6 +46,7 @@ def survey(recipe: Recipe, history: History, sites: dict[str, Site], truth: np.n
         modelled=_modelled(recipe, history) if recipe.local else {},
         local=recipe.local,
         seasonal=recipe.local and hours >= SEASONAL_HOURS,
+        solar=recipe.local and recipe.target == "o3" and hours >= SOLAR_HOURS,
         own_level=recipe.own_level,
         stations=_stations(recipe, history, sites, truth) if recipe.local else {},
     )

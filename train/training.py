@@ -1,12 +1,10 @@
 """From history to a trained network and its card."""
 
-from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 import torch
-from torch import nn
 
 from aircast import scores
 from aircast.errors import InputError
@@ -14,19 +12,28 @@ from aircast.models.bundle import Bundle, concentrations, starter_path
 from aircast.models.calibration import TAIL, WIDEST, interpolation
 from aircast.models.card import Card, Inputs, Period, Pooled
 from aircast.models.history import History
-from aircast.models.network import Member, Network, load_network
+from aircast.models.network import Network, load_network
 from aircast.records import Readings, Run, Site
 from aircast.times import hour_stamp
+from aircast.train.ensemble import School, Spread, on_threads
 from aircast.train.examples import Examples, Source
-from aircast.train.fitting import Learner, Lesson, Progress, fit, pretrain
+from aircast.train.fitting import Lesson, Progress
 from aircast.train.recipe import Recipe
 from aircast.train.survey import survey
 from aircast.variables import COLUMN
 
-MOST_EXAMPLES = 160_000
+MOST_EXAMPLES, MOST_WITH_RUNS = 320_000, 110_000  # either takes about 800 MB
 MOST_CHECKED = 6000
 VALIDATED = 0.2  # of the hours with the target, the newest
-Spread = Callable[[Callable[[int], Any], range], Iterable[Any]]  # like `map`, perhaps over many machines
+
+
+class Course(NamedTuple):
+    inputs: Inputs
+    examples: Examples
+    validation: Examples  # undamaged
+    first: int
+    split: int  # the first hour of validation
+    until: int
 
 
 @dataclass(frozen=True)
@@ -48,63 +55,49 @@ def training_history(target: str, readings: Readings, runs: list[Run], until: in
 
 
 def train(
-    recipe: Recipe, history: History, sites: dict[str, Site], progress: Progress = lambda *_: None, spread: Spread = map
+    recipe: Recipe,
+    history: History,
+    sites: dict[str, Site],
+    progress: Progress = lambda *_: None,
+    spread: Spread = on_threads,
 ) -> Trained:
     """The same recipe, data and machine give the same weights."""
-    rng = np.random.default_rng(recipe.seed)
     progress("Preparing", 0, 1)
+    course = prepare(recipe, history, sites)
+    progress("Preparing", 1, 1)
+    return train_on(recipe, course, progress, spread)
+
+
+def prepare(recipe: Recipe, history: History, sites: dict[str, Site], share: float = 1.0) -> Course:
+    """`share` is of the most examples that memory allows."""
+    rng = np.random.default_rng(recipe.seed)
     truth = history.truth(recipe.target)
     inputs = survey(recipe, history, sites, truth)
     source = Source(inputs, history, sites, truth)
     hours = np.flatnonzero(np.isfinite(truth).any(axis=0)) + history.first
     split, until = int(hours[-min(max(round(VALIDATED * len(hours)), 7 * 24), 365 * 24)]), history.last + 1
-    examples = source.make(*source.pick(history.first, until, MOST_EXAMPLES, rng), recipe.damaged, rng)
+    most = round(share * (MOST_WITH_RUNS if inputs.modelled else MOST_EXAMPLES))
+    examples = source.make(*source.pick(history.first, until, most, rng), recipe.damaged, rng)
     validation = source.make(*source.pick(split, until, MOST_CHECKED, rng), 0.0, rng)
-    progress("Preparing", 1, 1)
-    return train_on(recipe, inputs, examples, validation, (history.first, split, until), progress, spread)
+    return Course(inputs, examples, validation, history.first, split, until)
 
 
 def train_on(
-    recipe: Recipe,
-    inputs: Inputs,
-    examples: Examples,
-    validation: Examples,
-    hours: tuple[int, int, int],
-    progress: Progress,
-    spread: Spread = map,
+    recipe: Recipe, course: Course, progress: Progress = lambda *_: None, spread: Spread = on_threads
 ) -> Trained:
-    """`hours` are the first, the first of validation, and the one after the last."""
-    first, split, until = hours
+    inputs, examples, validation, first, split, until = course
     if not len(validation) or not len(examples) or examples.origins.min() >= split:
         raise InputError(f"training needs examples both before and after {hour_stamp(split)}; give a longer history")
-    torch.manual_seed(recipe.seed)
     earlier = Lesson(examples, torch.nonzero(examples.origins < split)[:, 0], split)
     starter = _starter(recipe, split)
-    network = Network(inputs, recipe.sizes, examples.shapes)
-    warm = None if starter is None else load_network(starter)
-    if network.encoder is not None and recipe.pretrain_steps:
-        if warm is not None:
-            _inherit(network.encoder, warm.get_submodule("encoder"))
-        pretrain(recipe, network.encoder, earlier, progress)
-
-    def fitted(stage: str, lesson: Lesson, steps: int, check: Examples | None) -> tuple[Learner, int]:
-        learner = Learner(Member(inputs, recipe.sizes, examples.shapes, recipe.dropout), network.encoder)
-        if warm is not None:
-            _inherit(learner.member, warm.get_submodule("members.0"))
-        best = fit(recipe, learner, lesson, steps, check, lambda step: progress(stage, step, steps))
-        progress(stage, steps, steps)
-        return learner, best
-
-    pilot, steps = fitted("Validating", earlier, recipe.most_steps, validation)
-    pooled, results = _judge(inputs, pilot.predict(validation).numpy(), validation)
+    school = School(recipe, inputs, earlier, load_network(starter) if starter else None, progress, spread)
+    network, steps = school.pilot(validation)
+    with torch.no_grad():
+        roots = torch.cat([network(*part.values()) for part in validation.parts()])
+    pooled, results = _judge(inputs, roots.numpy(), validation)
     lesson = Lesson(examples, torch.arange(len(examples)), until) if recipe.refit else earlier
-
-    def member(index: int) -> Member:
-        torch.manual_seed(recipe.seed * 1000 + index + 1)
-        keep = index == 0 and not recipe.refit
-        return (pilot if keep else fitted(f"Member {index + 1}", lesson, steps, None)[0]).member
-
-    network.members = nn.ModuleList(spread(member, range(recipe.members)))
+    if recipe.refit or max(recipe.members, recipe.nowcasts) > 1:
+        network = school.ensemble(lesson, steps)
     card = Card(
         inputs=inputs,
         sizes=recipe.sizes,
@@ -125,17 +118,6 @@ def _starter(recipe: Recipe, split: int) -> Bundle | None:
         return None
     starter = Bundle.load(starter_path(recipe.target))
     return starter if starter.card.trained.until <= hour_stamp(split) else None
-
-
-@torch.no_grad()
-def _inherit(module: nn.Module, starter: nn.Module) -> None:
-    """Copy a starter's weights. Inputs that it lacks come last, and begin with little say."""
-    inherited = dict(starter.named_parameters())
-    for name, weights in module.named_parameters():
-        weights.mul_(0.1)
-        if name in inherited:
-            shared = tuple(slice(min(a, b)) for a, b in zip(weights.shape, inherited[name].shape, strict=True))
-            weights[shared] = inherited[name][shared]
 
 
 def _judge(inputs: Inputs, roots: np.ndarray, examples: Examples) -> tuple[Pooled, dict[str, dict[str, float]]]:

@@ -40,6 +40,8 @@ def _default(inputs: Inputs, windows: Windows, own: Own) -> dict[str, np.ndarray
         clock = _waves((windows.origins[:, None] + np.arange(1, 25)) % 24 / 24, 2)
         cycles.append(clock)
         context += [clock[..., -1], _place(inputs, windows, own, others_level)]
+    if inputs.solar:
+        cycles.append(columns(_level(inputs, own), _season(windows))[..., None].repeat(24, axis=2))
     if inputs.modelled:
         ahead, behind, run_summary = describe_run(inputs, windows, own)
         arrays["run"] = ahead.swapaxes(1, 2)
@@ -57,15 +59,20 @@ def _waves(phase: np.ndarray, harmonics: int) -> np.ndarray:
     return np.stack([wave(angle) for angle in angles for wave in (np.sin, np.cos)], axis=1)
 
 
+def _season(windows: Windows) -> np.ndarray:
+    return _waves(windows.origins % YEAR_H / YEAR_H, 1)
+
+
+def _level(inputs: Inputs, own: Own) -> np.ndarray:
+    return 2 * np.log(own.unit / (inputs.observed[inputs.target][0] + 1))
+
+
 def _place(inputs: Inputs, windows: Windows, own: Own, others_level: np.ndarray) -> np.ndarray:
     """What holds only for the network that was trained on: its seasons, and levels against its own means."""
     usual = np.array([inputs.observed.get(name, (1, 1))[0] for name in other_pollutants(inputs.target)], np.float32)
-    parts = [
-        2 * np.log(own.unit / (inputs.observed[inputs.target][0] + 1)),
-        2 * (root(others_level, np.maximum(usual, 1)) - 1),
-    ]
+    parts = [_level(inputs, own), 2 * (root(others_level, np.maximum(usual, 1)) - 1)]
     if inputs.seasonal:
-        parts.append(_waves(windows.origins % YEAR_H / YEAR_H, 1))
+        parts.append(_season(windows))
         for name in ("temperature", "pressure"):
             centre, deviation = inputs.observed.get(name, (0, 1))
             day = windows.weather[WEATHER.index(name), :, :1, -24:].reshape(len(own.unit), -1)

@@ -55,7 +55,12 @@ def quick_training(monkeypatch, trained):
 
     def once(recipe, archive, until, out):
         if not trained.exists():
-            train(replace(recipe, members=1, most_steps=150, batch=64, learning_rate=5e-3), archive, until, trained)
+            train(
+                replace(recipe, members=1, nowcasts=1, most_steps=150, batch=64, learning_rate=5e-3),
+                archive,
+                until,
+                trained,
+            )
         return Bundle.load(shutil.copytree(trained, out))
 
     monkeypatch.setattr(retraining, "_train", once)
