@@ -17,6 +17,7 @@ import numpy as np
 import pandas as pd
 
 from aircast import scores
+from aircast.models.bundle import starter_path
 
 HORIZON_H = 96
 
@@ -25,13 +26,18 @@ def aircast(*arguments):
     subprocess.run([sys.executable, "-m", "aircast", *map(str, arguments)], check=True, stdout=sys.stderr)
 
 
-def forecast(folder, task, target, bundle, out):
+def forecast(folder, task, target, bundle, out, without=None):
     files = {
         "--observations": "observations.parquet",
         "--model-runs": "model_runs.parquet",
         "--stations": "stations.csv",
     }
-    data = [word for flag, name in files.items() if (folder / name).exists() for word in (flag, folder / name)]
+    data = [
+        word
+        for flag, name in files.items()
+        if flag != without and (folder / name).exists()
+        for word in (flag, folder / name)
+    ]
     if not bundle.exists():
         aircast("train", "--target", target, *data, "--until", task["test_start"], "--out", bundle)
     period = "--from", task["test_start"], "--to", task["test_end"], "--every", task["every_h"]
@@ -51,10 +57,6 @@ def own_scores(folder, task, target, table):
     observed = np.pad(wide.to_numpy(), ((0, HORIZON_H), (0, 0)), constant_values=np.nan)[hours, station] + 0 * last
     value, low, high = (table[name].to_numpy().reshape(-1, HORIZON_H) for name in ("value", "q10", "q90"))
     top = np.where(value >= np.quantile(value, 0.9, axis=0), observed, np.nan)
-    steps = np.abs(np.diff(value)).mean(axis=0)
-    print(
-        f"Largest mean step between two leads after 24 h: {steps[23:].max() / np.median(steps[23:]):.2f} of the median"
-    )
     return {
         "RMSE": scores.rmse_by_band(value, observed),
         "RMSE, persistence": scores.rmse_by_band(last, observed),
@@ -62,6 +64,17 @@ def own_scores(folder, task, target, table):
         "Cover %": scores.cover_by_band(low, high, observed),
         "Cover %, top tenth": scores.cover_by_band(low, high, top),
     }
+
+
+def step_where_runs_end(folder, table):
+    """The mean change into the first hour that no run covers, over the mean change a day later."""
+    ends = pd.read_parquet(folder / "model_runs.parquet").groupby("issued_at").time.max().cummax()
+    origins = pd.DatetimeIndex(table.origin.iloc[::HORIZON_H])
+    last = (pd.DatetimeIndex(ends.asof(origins + pd.Timedelta("1h"))) - origins) // pd.Timedelta("1h")
+    rows = np.flatnonzero((last > 0) & (last < HORIZON_H - 24))
+    steps = np.abs(np.diff(table.value.to_numpy().reshape(-1, HORIZON_H)))
+    at = last.to_numpy()[rows].astype(int) - 1
+    return steps[rows, at].mean() / steps[rows, at + 24].mean()
 
 
 def print_table(headings, rows):
@@ -81,6 +94,13 @@ def main(scorer, bundles, *folders):
                 out = Path(work) / "forecasts.parquet"
                 forecast(folder, task, target, Path(bundles) / name, out)
                 result, table = board(folder, target, out).filter(regex="rmse|pinball"), pd.read_parquet(out)
+                starters = {"starter": None}
+                if (folder / "model_runs.parquet").exists():
+                    print(f"{name}: the step where runs end is {step_where_runs_end(folder, table):.2f} of the usual")
+                    starters["starter, no runs"] = "--model-runs"
+                for label, without in starters.items():
+                    forecast(folder, task, target, starter_path(target), out, without)
+                    result.loc[label] = board(folder, target, out).loc["ours"]
             for method, row in result.drop(["ours / best", "+-"]).iterrows():
                 beside.append([name, method, *(f"{score:.2f}" if score == score else "" for score in row)])
             ratio, noise = result.loc["ours / best"], result.loc["+-"]

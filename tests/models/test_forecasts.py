@@ -1,0 +1,135 @@
+"""The starters, from history to calibrated forecasts."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from aircast import scores
+from aircast.models.bundle import Bundle, starter_path
+from aircast.models.calibration import PULLS, Calibration, Draft
+from aircast.models.card import Pooled
+from aircast.models.forecaster import Forecaster
+from aircast.models.history import History
+from aircast.models.runtime import OnnxRuntime
+from aircast.records import Run
+from aircast.train.backtest import backtest
+from aircast.variables import COLUMN, TARGETS
+
+DAY = 24
+both = pytest.mark.parametrize("target", TARGETS)
+
+
+def forecasts(target, readings, sites, first, last, runs=()):
+    """[origins, stations, 4, leads], from hours that are counted from the first reading."""
+    bundle, start = Bundle.load(starter_path(target)), readings.hour.min()
+    history = History.of(readings, runs)
+    made = backtest(Forecaster(bundle, OnnxRuntime(bundle), sites), history, start + first, start + last)
+    return made.values.reshape(last - first + 1, len(readings.names), 4, -1)
+
+
+def truth(target, readings, first, last):
+    """[origins, stations, the origin and 48 leads]"""
+    windows = np.lib.stride_tricks.sliding_window_view(History.of(readings).truth(target), 49, axis=1)
+    return windows[:, first : last + 1].swapaxes(0, 1)
+
+
+def rmse(said, seen):
+    return np.sqrt(np.nanmean((said - seen) ** 2))
+
+
+def daily_runs(target, readings, series):
+    """72 hours of `series` [stations, hours], issued at the start of each day."""
+    start = int(readings.hour.min())
+    return [
+        Run(name, (start + hour) * 3600, start + hour, {target: series[station, hour : hour + 72].astype(float)})
+        for station, name in enumerate(readings.names)
+        for hour in range(0, series.shape[1], DAY)
+    ]
+
+
+def changed(readings, rows, variable, value):
+    values = readings.values.copy()
+    values[rows, COLUMN[variable]] = value
+    return replace(readings, values=values)
+
+
+@both
+def test_nothing_after_an_origin_changes_its_forecast(target, readings, sites):
+    origin = 15 * DAY + 7
+    end = readings.hour.min() + origin
+    runs = daily_runs(target, readings, History.of(readings).truth(target) + 5)
+    later = readings.hour[:, None] > end
+    other = replace(readings, values=np.where(later, readings.values[::-1] * 3, readings.values))
+    other_runs = [
+        run._replace(start=run.start - 30, values={target: run.values[target] * 3}) if run.first_origin > end else run
+        for run in runs
+    ]
+    ours = forecasts(target, readings, sites, origin - 30, origin + 1, runs)
+    theirs = forecasts(target, other, sites, origin - 30, origin + 1, other_runs)
+    assert (ours[:-1] == theirs[:-1]).all()
+    assert (ours[-1] != theirs[-1]).any()
+
+
+@both
+@pytest.mark.parametrize("shift_h", [8, 182 * DAY])
+def test_the_starters_know_neither_the_clock_nor_the_month(target, shift_h, readings, sites):
+    shifted = replace(readings, hour=readings.hour + shift_h)
+    assert (forecasts(target, readings, sites, 200, 220) == forecasts(target, shifted, sites, 200, 220)).all()
+
+
+@both
+def test_the_starters_beat_persistence_with_ordered_intervals_that_cover(target, readings, sites):
+    said, seen = forecasts(target, readings, sites, 0, 25 * DAY), truth(target, readings, 0, 25 * DAY)
+    assert (said >= 0).all()
+    assert (np.diff(said[:, :, 1:], axis=2) >= 0).all()
+    for first, last in ((1, 1), (2, 6), (7, 24), (25, 48)):
+        band, observed = said[..., first - 1 : last], seen[..., first : last + 1] + 0 * seen[..., :1]
+        assert rmse(band[:, :, 0], observed) < rmse(seen[..., :1], observed)
+        assert 70 < scores.cover(band[:, :, 1], band[:, :, 3], observed) < 90
+
+
+@both
+def test_silence_widens_the_first_hour(target, readings, sites):
+    origin = 16 * DAY
+    age = readings.hour.min() + origin - readings.hour
+    heard, silent = (
+        forecasts(target, each, sites, origin, origin)[0, :, :, 0]
+        for each in (readings, readings.take((age >= 6) | (age < 0)))
+    )
+    assert (silent[:, 3] - silent[:, 1]).mean() > 1.5 * (heard[:, 3] - heard[:, 1]).mean()
+
+
+@both
+def test_a_wild_value_counts_as_a_gap(target, readings, sites):
+    now = readings.hour == readings.hour.min() + 300
+    wild, missing = (
+        forecasts(target, changed(readings, now, "co", value), sites, 300, 303) for value in (175_828_700, np.nan)
+    )
+    assert (wild == missing).all()
+
+
+@both
+def test_a_starter_gains_from_a_good_run_and_gives_up_a_useless_one(target, readings, sites):
+    series, last = History.of(readings).truth(target), 25 * DAY
+    useless = np.random.default_rng(0).uniform(0, 300, series.shape)
+    seen = truth(target, readings, 15 * DAY, last)[..., 7:]
+    alone, helped, misled = (
+        rmse(forecasts(target, readings, sites, 0, last, runs)[15 * DAY :, :, 0, 6:48], seen)
+        for runs in ([], daily_runs(target, readings, series + 10), daily_runs(target, readings, useless))
+    )
+    assert helped < 0.85 * alone
+    assert misled < 1.06 * alone
+
+
+@pytest.mark.parametrize("half_width", [4, 30])
+def test_each_station_learns_the_width_that_its_own_errors_need(half_width):
+    calibration = Calibration(Pooled([0], [0]), (1,), 1, blends=False, starter=False)
+    values = np.tile(100 + half_width * np.float32([0, -1, 0, 1])[:, None], (2, 1, 1))
+    draft = Draft(values, np.zeros(2), np.zeros((2, 1)), np.zeros((2, PULLS, 1), np.float32))
+    covered = []
+    for observed in np.random.default_rng(0).normal(100, [6, 12], (2500, 2)):
+        published, record = calibration.apply(np.arange(2), draft)
+        covered.append((published[:, 1, 0] <= observed) & (observed <= published[:, 3, 0]))
+        calibration.learn(observed, record)
+    assert np.mean(covered[1000:], axis=0) == pytest.approx(0.8, abs=0.025)
