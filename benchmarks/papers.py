@@ -31,7 +31,7 @@ from aircast.train.training import Trained, train, training_history
 from aircast.variables import COLUMN, WEATHER
 
 STATION, YEAR_H, WEEK_H = "Wanliu", 366 * 24, 7 * 24
-STEPS = {"msaformer": 1800, "mam": 1000}
+STEPS = {"msaformer": 2400, "mam": 1000}
 RESAMPLES = 1000
 Forecasts = Iterator[tuple[str, np.ndarray]]  # each model's name and its test forecasts
 Score = Callable[[np.ndarray, np.ndarray], float]
@@ -172,7 +172,7 @@ def main() -> None:
     parser.add_argument("paper", choices=STEPS)
     parser.add_argument("folder", type=Path)
     parser.add_argument("--steps", type=int, help=f"for each network; by default {STEPS}")
-    parser.add_argument("--seeds", type=int, default=1)
+    parser.add_argument("--seeds", type=int, default=3)
     given = parser.parse_args()
     torch.set_num_threads(1)
     prepare, compare, scores = {
