@@ -55,6 +55,7 @@ class Relay:
                     sink.sendall(data)
         if source not in self._silent:
             _hang_up(source, sink)
+            source.close()  # paho cannot wait on a socket whose number is above 1,023
 
 
 def _hang_up(*ends):
