@@ -61,7 +61,8 @@ def kills(folder, seed, size):
         twin.hour = trial.hour
         twin.settle()
         ours, theirs = (_closed_forecasts(each.daemon.state) for each in (trial, twin))
-    assert ours.index.equals(theirs.index)
+    assert ours.query("lead_h == 1").index.equals(theirs.query("lead_h == 1").index)
+    ours, theirs = ours.align(theirs, join="inner", axis=0)  # one may have pruned old forecasts to their fixed leads
     np.testing.assert_allclose(ours, theirs, atol=0.11)  # batches of other sizes may round the other way
     return Counter(kills=size) + counts
 
