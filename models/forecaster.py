@@ -8,6 +8,7 @@ import numpy as np
 from aircast.models.bundle import Bundle, concentrations
 from aircast.models.calibration import COLUMNS, PULLS, VALUE, Calibration, Draft
 from aircast.models.card import FIXED_LEADS
+from aircast.models.episodes import uphold
 from aircast.models.features import features
 from aircast.models.features.arrays import filled
 from aircast.models.features.modelled import by_lead, corrected, fade
@@ -92,6 +93,8 @@ class Forecaster:
         values = concentrations(self.runtime.run(arrays), own.unit)
         if not np.isfinite(values).all():
             raise FloatingPointError(f"{self.runtime.name} gave values that are not finite")
+        if self._inputs.target == "pm25" and self._inputs.preset == "default":
+            uphold(values, windows.own, own.level)
         mean = values[:, VALUE]
         run = np.full((len(values), len(self.leads)), np.nan, np.float32)
         pulls = np.zeros((len(values), PULLS, mean.shape[1]), np.float32)

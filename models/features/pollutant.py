@@ -19,6 +19,7 @@ _OTHER_SPANS = spans(OTHERS_H, (0, 1), (1, 2), (2, 4), (4, 12), (0, OTHERS_H))
 
 class Own(NamedTuple):
     unit: np.ndarray  # [batch] µg/m³
+    level: np.ndarray  # [batch] µg/m³, the mean of 14 days
     last: np.ndarray  # [batch] the newest usable value in µg/m³; NaN if there is none
     age: np.ndarray  # [batch] its age in hours
     anchor: np.ndarray  # [batch, 1] its root
@@ -72,7 +73,7 @@ def describe_own(inputs: Inputs, windows: Windows) -> Own:
         1 - counts[:, 0, 0] / 24,
         1 - np.log1p(count) / np.log1p(DAYS * 24),
     )
-    return Own(unit[:, 0], last, age, anchor, recent, cycles, summary)
+    return Own(unit[:, 0], level[:, 0], last, age, anchor, recent, cycles, summary)
 
 
 def describe_others(inputs: Inputs, windows: Windows, unit: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

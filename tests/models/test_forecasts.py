@@ -109,6 +109,16 @@ def test_a_wild_value_counts_as_a_gap(target, readings, sites):
     assert (wild == missing).all()
 
 
+@pytest.mark.parametrize("hours", [2, 7, 72])
+def test_smoke_at_one_station_is_not_forecast_away(hours, readings, sites):
+    smoky = (readings.station == 0) & (readings.hour > readings.hour.min() + 400 - hours)
+    pm25 = np.where(smoky, 300, 8) * np.random.default_rng(0).uniform(0.97, 1.03, len(readings))
+    plume = changed(changed(readings, ..., "pm25", pm25), ..., "pm10", 1.3 * pm25)
+    value, _, _, high = forecasts("pm25", plume, sites, 400, 400)[0, :, :, 0].T
+    assert value[0] > 230 and high[0] > 295
+    assert (value[1:] < 60).all()
+
+
 @both
 def test_a_starter_gains_from_a_good_run_and_gives_up_a_useless_one(target, readings, sites):
     series, last = History.of(readings).truth(target), 25 * DAY
