@@ -12,19 +12,19 @@ import sys
 import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
-from datetime import datetime
 from pathlib import Path
 
 import numpy as np
 import torch
 from papers_peers import Samples, adaboost, forest, perceptron, recurrent, svm
 
+from aircast.cli.reading import parse_hour
 from aircast.models.bundle import concentrations
 from aircast.models.history import History
 from aircast.records import Readings, Run, Site
 from aircast.sites import read_sites
 from aircast.tables import read_observations, read_runs
-from aircast.times import hour_of, hour_stamp
+from aircast.times import hour_stamp
 from aircast.train.examples import Examples, Source
 from aircast.train.recipe import Recipe
 from aircast.train.training import Trained, train, training_history
@@ -79,23 +79,17 @@ class Study:
     def forecast(self, recipe: Recipe) -> np.ndarray:
         self.trained = trained = train(recipe, self.past, self.sites)
         examples = self.examples(trained, self.tested)
-        with torch.no_grad():
-            roots = torch.cat([trained.network(*part.values()) for part in examples.parts()])
-        return concentrations(roots.numpy(), examples.unit.numpy())[:, 0, 0]
+        return concentrations(examples.roots(trained.network), examples.unit.numpy())[:, 0, 0]
 
     def samples(self, windows: np.ndarray) -> Samples:
         """For the other models: the same hours to learn from and to validate on as the last network had."""
-        split = parse(self.trained.card.validated.start)
+        split = parse_hour(self.trained.card.validated.start, "validated")
         learnt, validated = self.origins + 1 < split, (self.origins >= split) & (self.origins + 1 < self.test_start)
         print(
             f"From {hour_stamp(self.origins.min())}: {learnt.sum():,} samples to learn from, {validated.sum():,} to "
             f"validate on, and {self.tested.sum():,} to test on, to {hour_stamp(self.origins.max())}.\n"
         )
         return Samples(windows, self.seen, learnt, validated, self.tested)
-
-
-def parse(stamp: str) -> int:
-    return hour_of(datetime.fromisoformat(stamp.replace("Z", "+00:00")))
 
 
 def msaformer_study(folder: Path, test_start: int) -> Study:
@@ -179,7 +173,8 @@ def main() -> None:
         "msaformer": (msaformer_study, msaformer_forecasts, ["RMSE", "MAE", "R²"]),
         "mam": (mam_study, mam_forecasts, ["Bias", "RMSE", "IOA", "Correlation"]),
     }[given.paper]
-    study = prepare(given.folder, parse(json.loads((given.folder / "task.json").read_text())["test_start"]))
+    task = json.loads((given.folder / "task.json").read_text())
+    study = prepare(given.folder, parse_hour(task["test_start"], "test_start"))
     forecasts: dict[str, list[np.ndarray]] = {}
     for seed in range(given.seeds):
         for name, said in compare(study, given.steps or STEPS[given.paper], seed):

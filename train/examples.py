@@ -42,6 +42,11 @@ class Examples:
     def parts(self, leads: Tensor | None = None) -> Iterator[dict[str, Tensor]]:
         return (self.inputs(rows, leads) for rows in torch.arange(len(self)).split(CHUNK))
 
+    @torch.no_grad()
+    def roots(self, network: torch.nn.Module) -> np.ndarray:
+        """A whole network's output [examples, 4, horizon]."""
+        return torch.cat([network(*part.values()) for part in self.parts()]).numpy()
+
     @staticmethod
     def join(parts: list["Examples"]) -> "Examples":
         arrays = {name: torch.cat([part.arrays[name] for part in parts]) for name in parts[0].arrays}

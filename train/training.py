@@ -92,9 +92,7 @@ def train_on(
     starter = _starter(recipe, split)
     school = School(recipe, inputs, earlier, load_network(starter) if starter else None, progress, spread)
     network, steps = school.pilot(validation)
-    with torch.no_grad():
-        roots = torch.cat([network(*part.values()) for part in validation.parts()])
-    pooled, results = _judge(inputs, roots.numpy(), validation)
+    pooled, results = _judge(inputs, validation.roots(network), validation)
     lesson = Lesson(examples, torch.arange(len(examples)), until) if recipe.refit else earlier
     if recipe.refit or max(recipe.members, recipe.nowcasts) > 1:
         network = school.ensemble(lesson, steps)

@@ -8,12 +8,11 @@ from aircast.models.card import Inputs
 from aircast.models.features.arrays import columns, filled, mean, means, padded, present, spans
 from aircast.models.windows import WEATHER_H, Windows
 
-CHANNELS = 10
 _SPANS = spans(WEATHER_H, (0, 1), (1, 2), (2, 5), (5, 12), (23, 26), (0, 24))
 
 
 class Weather(NamedTuple):
-    stations: np.ndarray  # [batch, slots * (CHANNELS + 1), window]
+    stations: np.ndarray  # [batch, slots * 11, window]: ten channels, and whether the station was heard
     summary: np.ndarray  # [batch, features], each channel from the first station that has it
     wind: np.ndarray  # [batch, 2] east and north, pointing to where the air comes from
     warmth: np.ndarray  # [batch, 24] the last day's temperature cycle

@@ -12,6 +12,12 @@ export function fill(element, ...children) {
   return element;
 }
 
+/** A table's row of column titles, after a `corner` cell if there is one. */
+export function tableHead(titles, corner) {
+  const cells = titles.map((title) => html("th", { scope: "col" }, title));
+  return html("thead", null, html("tr", null, corner, cells));
+}
+
 /** Redraws, and gives the keyboard's focus back to the element that has the same `data-key`. */
 export function keepingFocus(draw) {
   const key = document.activeElement?.dataset?.key;

@@ -1,6 +1,6 @@
 // The network at a glance.
 
-import { byId, fill, html, keepingFocus, paint } from "./dom.js";
+import { byId, fill, html, keepingFocus, paint, tableHead } from "./dom.js";
 import { showMap } from "./map.js";
 import { POLLUTANTS, UNIT, chance, chip, count, date, dayName, name, number, tag } from "./words.js";
 
@@ -176,18 +176,7 @@ function drawList(listed, total) {
   fill(byId("list-title"), !rules ? "Highest hour of the next 24" : data.now ? titleOfDay(choice.day) : "Stations");
   fill(
     byId("stations"),
-    listed.length > 0 &&
-      html(
-        "thead",
-        null,
-        html(
-          "tr",
-          null,
-          ["Station", ...pollutants.map((each) => POLLUTANTS[each])].map((title) =>
-            html("th", { scope: "col" }, title),
-          ),
-        ),
-      ),
+    listed.length > 0 && tableHead(["Station", ...pollutants.map((each) => POLLUTANTS[each])]),
     html(
       "tbody",
       null,

@@ -1,7 +1,7 @@
 // One station: for each pollutant its warning, chart, days, inputs and recent skill.
 
 import { chart, dropCharts } from "./chart.js";
-import { byId, fill, html } from "./dom.js";
+import { byId, fill, html, tableHead } from "./dom.js";
 import {
   HOUR,
   POLLUTANTS,
@@ -109,16 +109,7 @@ function table(kind, title, headings, rows) {
       "table",
       { class: `figures ${kind}` },
       html("caption", null, title),
-      html(
-        "thead",
-        null,
-        html(
-          "tr",
-          null,
-          html("td"),
-          headings.map((each) => html("th", { scope: "col" }, each)),
-        ),
-      ),
+      tableHead(headings, html("td")),
       html(
         "tbody",
         null,
