@@ -25,8 +25,13 @@ class Pollutant(NamedTuple):
         return np.rint(concentrations * (1 / self.resolution)).clip(0, STEPS).astype("<u2", order="C")
 
     def concentrations(self, steps: np.ndarray) -> np.ndarray:
-        """The inverse of `steps`, as float32. Dividing gives the nearest float to 0.3, which 3 * 0.1 is not."""
-        return steps / np.float32(1 / self.resolution)
+        """The inverse of `steps`."""
+        return from_steps(steps, self.resolution)
+
+
+def from_steps(steps: np.ndarray, resolution: float | np.ndarray) -> np.ndarray:
+    """Concentrations as float32. Dividing gives the nearest float to 0.3, which 3 * 0.1 is not."""
+    return steps / np.float32(1 / resolution)
 
 
 POLLUTANTS = {

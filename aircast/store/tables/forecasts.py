@@ -1,6 +1,6 @@
 """This module keeps the issued forecasts, in the batches in which they were made.
 
-Concentrations are stored as 16-bit counts of their pollutant's resolution, and are given back in µg/m³.
+Concentrations are stored as 16-bit counts of the resolution that their batch names, and are given back in µg/m³.
 """
 
 from collections.abc import Iterator, Sequence
@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from aircast.core.clock import EARLY_S
-from aircast.core.pollutants import POLLUTANTS, STEPS
+from aircast.core.pollutants import POLLUTANTS, STEPS, from_steps
 from aircast.core.records import UsedRuns
 from aircast.core.times import HOUR_S
 from aircast.models.calibration import RECORD
@@ -102,12 +102,12 @@ class ForecastTable:
         *label, resolution, heads, packed = self._db.execute(query, (number,)).fetchone()
         providers, leads = arrays.layout_of(packed).axes["runs"]
         rows = arrays.unpack([packed], record_layout(leads, providers))
-        record = np.concatenate([_concentrations(rows["steps"], resolution).swapaxes(1, 2), rows["columns"]], axis=2)
+        record = np.concatenate([from_steps(rows["steps"], resolution).swapaxes(1, 2), rows["columns"]], axis=2)
         runs = UsedRuns(tuple(providers), rows["run_issued_at"], rows["runs"]) if providers else None
         values = None
         if series and (packed := self._db.value("SELECT steps FROM series WHERE batch = ?", number)):
             steps = arrays.unpack([packed], _series_layout(arrays.layout_of(packed).axes["steps"][1]))["steps"]
-            values = _concentrations(steps, resolution)
+            values = from_steps(steps, resolution)
         return Batch._make([*label, list(leads), arrays.unpack([heads], HEADS), record, values, runs])
 
     def numbers(self, pollutant: str, origin: int) -> list[int]:
@@ -153,7 +153,7 @@ class ForecastTable:
         columns |= {"origin": origin[rows], "expires_at": expires_at[rows]}
         if len(leads):
             steps = self._db.arrays.unpack(packed_steps, _series_layout(tuple(leads)))["steps"][rows]
-            columns["values"] = np.where(steps > STEPS, np.nan, _concentrations(steps, resolution[rows, None, None]))
+            columns["values"] = np.where(steps > STEPS, np.nan, from_steps(steps, resolution[rows, None, None]))
         for name, column in columns.items():
             result[name][columns["station"]] = column
         return result
@@ -191,8 +191,3 @@ class ForecastTable:
                 EXCEPT SELECT batch FROM retained WHERE channel NOT LIKE '%/%')""",
             (before,),
         )
-
-
-def _concentrations(steps: np.ndarray, resolution: float | np.ndarray) -> np.ndarray:
-    """Use the resolution that the steps were stored with. Dividing gives the nearest float to 0.3, unlike 3 * 0.1."""
-    return steps / np.float32(1 / resolution)
