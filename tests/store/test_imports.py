@@ -8,11 +8,11 @@ import numpy as np
 import pytest
 
 from aircast.core.errors import InputError
-from aircast.core.records import Readings
+from aircast.core.records import Readings, Run
 from aircast.core.variables import VARIABLES
 from aircast.store.access import opened
 from aircast.store.tables.merging import Tally
-from aircast.store.transfer import imports, spool
+from aircast.store.transfer import exports, imports, spool
 from aircast.store.transfer.imports import Import, import_history
 from tests.daemon.faults.trial import FEED_HOUR, Trial
 from tests.harness import HOUR, aircast, exported, stamp, until
@@ -83,6 +83,31 @@ def test_an_error_late_in_the_files_changes_nothing(tmp_path):
     with pytest.raises(InputError, match="has not ended"):
         import_history(tmp_path, Import("late.csv", [table(1, 9), table(10**6, 10**6 + 1)]))
     assert count(tmp_path) == 1 and not list((tmp_path / spool.FOLDER).iterdir())
+
+
+def test_an_import_does_not_load_pandas(tmp_path):
+    (tmp_path / "a.csv").write_text(f"time,station,pm25\n{stamp(HOUR)},a,5\nMean,,5\n")
+    command = ["-X", "importtime", "-m", "aircast", "import", "--observations", "a.csv", "--state-dir", "state"]
+    done = subprocess.run([sys.executable, *command], cwd=tmp_path, capture_output=True, text=True, check=True)
+    assert count(tmp_path / "state") == 1 and "numpy" in done.stderr and " pandas" not in done.stderr
+
+
+def test_runs_that_ended_before_an_hour_can_be_left_unread(tmp_path):
+    runs = [Run("a", start * 3600, start, {"pm25": np.ones(24)}) for start in (HOUR, HOUR + 1)]
+    import_history(tmp_path, Import("", runs=[runs]))
+    with opened(tmp_path) as store:
+        assert [run.start for run in store.runs.all(reaching=HOUR + 24)] == [HOUR + 1]
+
+
+def test_an_export_has_the_same_empty_flag_in_every_block(tmp_path, monkeypatch):
+    readings = table(0, 60)
+    readings.values[:, 0], readings.values[0, 1] = 20 + np.arange(60) % 7, 30
+    readings.flags[0, 0] = 1
+    readings.flag_names.append("bad")
+    import_history(tmp_path / "state", Import("", [readings]))
+    monkeypatch.setattr(exports, "BLOCK_ROWS", 24)
+    frame = exported(tmp_path / "state", "observations")
+    assert frame.pm25_flag.tolist() == ["bad"] + [""] * 59 and frame[VARIABLES[1]].count() == 1
 
 
 def test_blanks_of_ratified_files_are_reported_and_withdrawn_only_where_a_file_covers_them(tmp_path):

@@ -16,9 +16,9 @@ from aircast.core.units import compass_degrees, is_unit
 from aircast.io.tables.cells import GROUPS, NUMBERS, number, unguard
 from aircast.io.tables.layout import Layout
 from aircast.io.tables.report import Report, listed, quoted
-from aircast.io.tables.sheets import Sheet, is_text, numbers_of
+from aircast.io.tables.sheets import Sheet, array_of, is_text, numbers_of
 
-_NAN = pa.Array.from_buffers(pa.float64(), 1, [None, pa.py_buffer(np.array([np.nan]))])[0]  # pa.scalar imports pandas
+_NAN = array_of(np.array([np.nan]))[0]
 
 
 class Numbers(NamedTuple):
@@ -52,7 +52,8 @@ def read_numbers(sheet: Sheet, columns: list[int], layout: Layout) -> dict[int, 
         column: _plain(sheet.columns[column]) for column in columns if points or not is_text(sheet.columns[column])
     }
     found = {column: Numbers(values) for column, values in plain.items() if values is not None}
-    distinct = {column: sheet.distinct(column) for column in columns if column not in found}
+    if not (distinct := {column: sheet.distinct(column) for column in columns if column not in found}):
+        return found
     readings = {column: _readings(cells) for column, (_, cells) in distinct.items()}
     marks = {column: _marks(reading) for column, reading in readings.items()}
     others = set().union(*marks.values())

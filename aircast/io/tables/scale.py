@@ -42,8 +42,10 @@ class ScaleCheck:
         """For some good values, whether each belongs to a station whose scale is wrong."""
         name, floor = series.variable, FLOORS.get(series.variable, 0)
         fits = possible(name, values) & (values < CEILINGS.get(name, np.inf))
-        kinds = ((values > 0) & (values < floor), values > floor, ~fits, fits, values <= 0)
-        counts = np.array([np.bincount(station, kind) for kind in kinds])  # [kinds, stations]
+        total = np.bincount(station)
+        rare = ((values > 0) & (values < floor), values <= floor, ~fits, values <= 0)  # and so quick to count
+        low, not_high, impossible, not_positive = (np.bincount(station[kind], minlength=len(total)) for kind in rare)
+        counts = np.array([low, total - not_high, impossible, total - impossible, not_positive])  # [kinds, stations]
         self._counts[name] = self._counts.get(name, 0) + counts.sum(axis=1)
         if name not in self._refusals or _is_wrong(name, counts.sum(axis=1), whole_file=True):
             cause = f"{name} is typically {np.median(values[:1000]):g} {UNITS[name]} here, which cannot be right; "

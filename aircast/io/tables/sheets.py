@@ -66,7 +66,7 @@ class Sheet:
     def keep(self, rows: np.ndarray) -> None:
         """Drop the rows where this mask is false."""
         if not rows.all():
-            mask = pa.array(rows)
+            mask = array_of(rows.astype(np.uint8)).cast(pa.bool_())
             self.columns, self.lines = [column.filter(mask) for column in self.columns], self.lines[rows]
 
     def part(self, rows: np.ndarray) -> "Sheet":
@@ -110,6 +110,11 @@ class Sheet:
 def numbers_of(array: pa.Array) -> np.ndarray:
     """A view of numbers without nulls. `to_numpy` would import pandas, which takes as long as reading a big file."""
     return np.from_dlpack(array)
+
+
+def array_of(numbers: np.ndarray) -> pa.Array:
+    """The inverse of `numbers_of`, for contiguous numbers. `pa.array` and `pa.scalar` would import pandas too."""
+    return pa.Array.from_buffers(pa.from_numpy_dtype(numbers.dtype), len(numbers), [None, pa.py_buffer(numbers)])
 
 
 def is_text(column: pa.ChunkedArray) -> bool:

@@ -2,7 +2,7 @@
 
 import pickle
 import zlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from itertools import chain
 from tempfile import SpooledTemporaryFile, TemporaryFile
@@ -11,7 +11,7 @@ import numpy as np
 import pyarrow as pa
 
 from aircast.io.tables.hours import TimedValues
-from aircast.io.tables.sheets import Sheet, Words
+from aircast.io.tables.sheets import Sheet, Words, array_of
 
 HELD_BYTES = 400 << 20  # of memory, that a table may take to be read in one piece
 ROW_BYTES, VALUE_BYTES = 150, 50  # that reading takes beside the cells themselves
@@ -26,27 +26,48 @@ def whole_stations(batches: Iterator[Sheet], stations: Callable[[Sheet], Words],
     size = 0
     for batch in batches:
         held.append(batch)
-        size += sum(column.nbytes for column in batch.columns) + (ROW_BYTES + VALUE_BYTES * values) * len(batch)
-        if size > HELD_BYTES:
+        if (size := size + _weight(batch, values)) > HELD_BYTES:
             break
     else:
         yield from [_joined(held)] if held else []
         return
     with TemporaryFile() as file:
         places: list[list[int]] = [[] for _ in range(PARTS)]
-        for batch in chain((held.pop(0) for _ in range(len(held))), batches):
+        every_batch = chain((held.pop(0) for _ in range(len(held))), batches)
+        for batch in _gathered(([each] for each in every_batch), values):
+            # Otherwise `take` would join the chunks again for every part.
+            batch.columns = [pa.chunked_array([column.combine_chunks()]) for column in batch.columns]
             words = stations(batch)
             part_of = words.spread([zlib.crc32(text.encode()) % PARTS for text in words.texts])
-            for part in np.unique(part_of).tolist():
-                chosen = np.flatnonzero(part_of == part)
+            for part in np.flatnonzero(np.bincount(part_of)).tolist():
+                indices = array_of(chosen := np.flatnonzero(part_of == part))
                 places[part].append(file.tell())
-                pickle.dump(([column.take(chosen) for column in batch.columns], batch.lines[chosen]), file, 5)
-        for offsets in filter(None, places):
-            for offset in offsets:
-                file.seek(offset)
-                columns, lines = pickle.load(file)
-                held.append(replace(batch, columns=columns, lines=lines))
+                pickle.dump(([column.take(indices) for column in batch.columns], batch.lines[chosen]), file, 5)
+
+        def load(offset: int) -> Sheet:
+            file.seek(offset)
+            columns, lines = pickle.load(file)
+            return replace(batch, columns=columns, lines=lines)
+
+        yield from _gathered((map(load, offsets) for offsets in places), values)
+
+
+def _weight(sheet: Sheet, values: int) -> int:
+    """The memory that reading it takes."""
+    return sum(column.nbytes for column in sheet.columns) + (ROW_BYTES + VALUE_BYTES * values) * len(sheet)
+
+
+def _gathered(groups: Iterable[Iterable[Sheet]], values: int) -> Iterator[Sheet]:
+    """Join whole groups until they weigh an eighth of HELD_BYTES. Stations and times are parsed once a sheet."""
+    held: list[Sheet] = []
+    size = 0
+    for group in groups:
+        known = len(held)
+        held += group
+        if (size := size + sum(_weight(each, values) for each in held[known:])) > HELD_BYTES // 8:
+            size = 0
             yield _joined(held)
+    yield from [_joined(held)] if held else []
 
 
 def _joined(sheets: list[Sheet]) -> Sheet:

@@ -64,16 +64,16 @@ class ObservationTable:
             keys, records = self._encode(readings.take(slice(start, start + CHUNK_ROWS)))
             self._roster.note(self._decode(*self._merge(keys, records, tally, overwrite, None)))
 
-    def between(self, first: int, last: int) -> Iterator[Readings]:
+    def between(self, first: int, last: int, chunk_rows: int = CHUNK_ROWS) -> Iterator[Readings]:
         """Yield these hours in chunks, by hour and then by station id. Values that were out of service come flagged."""
-        return map(self.outages.flagged, self.raw(first, last))
+        return map(self.outages.flagged, self.raw(first, last, chunk_rows))
 
-    def raw(self, first: int, last: int) -> Iterator[Readings]:
+    def raw(self, first: int, last: int, chunk_rows: int = CHUNK_ROWS) -> Iterator[Readings]:
         """Do as `between` does, with only the flags that the values came with."""
         cursor = self._db.execute(
             "SELECT key, record FROM observations WHERE key >= ? AND key < ?", _bounds(first, last)
         )
-        while rows := cursor.fetchmany(CHUNK_ROWS):
+        while rows := cursor.fetchmany(chunk_rows):
             yield self._read(rows)
 
     def superseded(self, first: int, last: int) -> Iterator[tuple[Readings, np.ndarray]]:
@@ -114,7 +114,9 @@ class ObservationTable:
         records = RECORD.blank(len(keys))
         seen = [b""] * len(keys)
         query = "SELECT wanted.key, record, seen FROM json_each(?) wanted JOIN observations o ON o.key = wanted.value"
-        if found := self._db.execute(query, (_json(keys),)).fetchall():
+        hours = keys >> STATION_BITS
+        may_meet = len(keys) and self.count(int(hours.min()), int(hours.max()), most=1)  # spares a search for each
+        if may_meet and (found := self._db.execute(query, (_json(keys),)).fetchall()):
             records[[row for row, _, _ in found]] = self._db.arrays.unpack([blob for _, blob, _ in found], RECORD)
             for row, _, deliveries in found:
                 seen[row] = deliveries
@@ -149,7 +151,7 @@ class ObservationTable:
         else:
             written = zip(keys[rows].tolist(), blobs.tolist(), map(seen.__getitem__, rows.tolist()), strict=True)
             self._db.executemany("REPLACE INTO observations VALUES (?, ?, ?)", written)
-        scores.reopen(self._db, keys[changed] >> STATION_BITS)
+        scores.reopen(self._db, hours[changed])
         return keys[changed], records[changed]
 
     def _keep_superseded(self, keys: np.ndarray, records: np.ndarray, replaced: np.ndarray) -> None:

@@ -91,10 +91,11 @@ class RunTable:
         rows = self._db.execute(query, (provider, now - 7 * 24 * HOUR_S, now))
         return {self._roster.names[station]: issued_at for station, issued_at in rows}
 
-    def all(self, first: int = 0, last: int = 1 << 31) -> Iterator[Run]:
-        """Yield the runs that were issued in these hours."""
-        query = f"{_SELECT} WHERE issued_at >= ? AND issued_at < ? ORDER BY provider, issued_at, station"
-        return map(self._run, self._db.execute(query, (first * HOUR_S, (last + 1) * HOUR_S)))
+    def all(self, first: int = 0, last: int = 1 << 31, reaching: int = 0) -> Iterator[Run]:
+        """Yield the runs that were issued in these hours, except those that end before the hour `reaching`."""
+        query = f"""{_SELECT} WHERE issued_at >= ? AND issued_at < ? AND end_hour > ?
+            ORDER BY provider, issued_at, station"""
+        return map(self._run, self._db.execute(query, (first * HOUR_S, (last + 1) * HOUR_S, reaching)))
 
     def _run(self, row: tuple[Any, ...]) -> Run:
         station, issued_at, start, blob, arrived_at, provider, _ = row

@@ -112,7 +112,7 @@ def _observation_blocks(store: Store, selection: Selection) -> Frames:
         end = min(first + hours, selection.last + 1)
         history = History(first, end)  # one hour more than is written, which a verdict may need
         history.add_stations(store.roster.names)
-        chunks = list(store.observations.between(first - quality.LOOKBACK_H, history.last))
+        chunks = list(store.observations.between(first - quality.LOOKBACK_H, history.last, BLOCK_ROWS // 4))
         for chunk in chunks:
             history.put(chunk)
         verdicts = {variable: history.verdicts(variable) for variable in VARIABLES}
@@ -130,12 +130,16 @@ def _observation_blocks(store: Store, selection: Selection) -> Frames:
 def _same_columns(blocks: Callable[[], Frames], keys: list[str], only: str | None) -> Frames:
     """A first pass finds the columns that occur anywhere, and their types."""
     others = {name + end for name in VARIABLES if only not in (None, name) for end in ("", "_flag")}
-    kinds = {name: kind for frame in blocks() for name, kind in frame.dtypes.items() if name not in others}
+    kinds = {str(name): kind for frame in blocks() for name, kind in frame.dtypes.items() if name not in others}
     if not kinds:
         yield pd.DataFrame(columns=keys)
     for frame in blocks():
-        missing = {name: kind for name, kind in kinds.items() if name not in frame}
-        yield frame.reindex(columns=[name for name in _COLUMNS if name in kinds]).astype(missing)
+        gaps = {
+            name: pd.Series(dtype=kind).reindex(frame.index, fill_value="" if name.endswith("_flag") else np.nan)
+            for name, kind in kinds.items()
+            if name not in frame
+        }
+        yield frame.assign(**gaps)[[name for name in _COLUMNS if name in kinds]]
 
 
 def _forecast_parts(store: Store, selection: Selection) -> Iterator[dict[str, np.ndarray]]:

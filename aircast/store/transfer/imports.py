@@ -8,7 +8,6 @@ from pathlib import Path
 from typing import BinaryIO, NamedTuple
 
 import numpy as np
-import pandas as pd
 
 from aircast.core import files
 from aircast.core.clock import pause, premature
@@ -165,9 +164,12 @@ class _GivenValues:
         ]
         if not spans:
             return
+        import pandas as pd  # it takes longer to load than a usual import to run
+
         table = pd.DataFrame(spans, columns=["station", "first", "last", "variables"])
         keys, self._keys = np.concatenate(self._keys), []
-        given = np.concatenate(self._variables)[np.argsort(keys)]
+        given, self._variables = np.concatenate(self._variables), []
+        given = given[np.argsort(keys)]
         keys.sort()
         for stored in store.observations.raw(int(table["first"].min()), int(table["last"].max())):
             near = table[(table["first"] <= stored.hour[-1]) & (table["last"] >= stored.hour[0])]

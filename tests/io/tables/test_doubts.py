@@ -1,10 +1,12 @@
 """What could change a value's meaning is used or asked about, and one refusal asks about all of it."""
 
 import numpy as np
+import pandas as pd
 import pytest
 
 from aircast.core.records import Run
 from aircast.io.tables import Layout, observation_chunks, read_runs, runs_frame, write_table
+from aircast.io.tables.stations import StationColumns
 
 HOUR = "2024-03-13T08"
 
@@ -172,6 +174,18 @@ def test_a_large_file_gives_the_same_rows_in_pieces(files, monkeypatch):
     assert sorted(covers)[0] == ("S,0", 480_382, 480_718, ["o3"])
     assert files.read(text, zone="Europe/Rome") == whole
     assert len(whole) == 5 * (14 * 24 + 1)
+
+
+def test_small_row_groups_of_a_large_file_are_read_together(files, tmp_path, monkeypatch):
+    times = pd.date_range("2024-03-01", periods=200, freq="h", tz="UTC")
+    frame = pd.MultiIndex.from_product([times, list(map(str, range(100)))], names=["time", "station"]).to_frame()
+    path = tmp_path / "groups.parquet"
+    frame.assign(o3=np.arange(len(frame)) % 50 + 1.0).to_parquet(path, index=False, row_group_size=70)
+    whole, sheets, read = files.load([path]), [], StationColumns.read
+    monkeypatch.setattr("aircast.io.tables.spool.HELD_BYTES", 3_000_000)
+    monkeypatch.setattr(StationColumns, "read", lambda *given, **named: sheets.append(1) or read(*given, **named))
+    assert files.load([path]) == whole and len(whole) == len(frame)
+    assert 2 < len(sheets) < 40
 
 
 @pytest.mark.parametrize("header", ["time,N\n,ppb\n", "time,N\n,O3\n,ppb\n", ",N\ntime,ppb\n"])
