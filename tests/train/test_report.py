@@ -210,6 +210,16 @@ def test_a_table_that_a_spreadsheet_saved_again(tmp_path):
         ForecastFile(path)
 
 
+@pytest.mark.parametrize(("pollutant", "has_indicator"), [("pm25", True), ("so2", False)])
+def test_fairmodes_indicator_is_mentioned_only_where_it_is_defined(tmp_path, pollutant, has_indicator):
+    observed, forecasts = network(days=3)
+    write_table(observed.rename(columns={"pm25": pollutant}), tmp_path / "observed.parquet")
+    write_table(forecasts.drop(index=5), tmp_path / "forecasts.parquet")
+    archive = Archive(read_observations([tmp_path / "observed.parquet"]), [], {})
+    found = assess_table(ForecastFile(tmp_path / "forecasts.parquet"), pollutant, archive, Request())
+    assert ("fairmode" in found.tables) == ("FAIRMODE" in " ".join(found.notes)) == has_indicator
+
+
 def test_what_is_left_out_or_looks_wrong_is_said(tmp_path):
     observed, forecasts = network(days=2, horizon=1)
     notes = " ".join(assessed(tmp_path, observed.query("station != '007'"), forecasts.eval("value = value * 2")).notes)

@@ -108,29 +108,29 @@ def assess(
     """
     calendar = Calendar(request.zone or "UTC")
     policy = request.policy if request.policy and comparison.pollutant in request.policy.pollutants else None
-    notes, last = comparison.notes, daily.LastForecasts(comparison, calendar)
-
+    notes = comparison.notes
+    last = daily.LastForecasts(comparison, calendar) if comparison.pollutant in fairmode.PARAMETERS else None
     counts: list[int] = []  # by chunk, of the forecasts that have every lead
 
     def followed() -> Iterator[Backtest]:
         counts.append(0)
         for forecasts in series:
-            last.add_series(forecasts)
+            if last:
+                last.add_series(forecasts)
             whole = ~np.isnan(forecasts.values[:, 0]).any(axis=1)
             counts.append(int(whole.sum()))
             if whole.any():
                 yield forecasts if whole.all() else forecasts.take(whole)
 
-    replay = published
-    if policy and not published:
-        replay = outlook.replay(policy, comparison.pollutant, comparison.history, followed())
-        last.add_published(replay)
-    elif not (published and last.add_published(published)):
+    replay = published or (policy and outlook.replay(policy, comparison.pollutant, comparison.history, followed()))
+    needs_series = last and replay and not last.add_published(replay)
+    if not replay or (published and needs_series):
         deque(followed(), maxlen=0)
     if not comparison.fixed_leads:
         return None
-    if counts and sum(counts) < comparison.count:
+    if counts and sum(counts) < comparison.count and (last or policy):
         whose = "FAIRMODE's indicator covers" if published else "FAIRMODE's indicator and the daily figures cover"
+        whose = whose if last else "the daily figures cover"
         notes.append(f"Only {sum(counts):,} of these forecasts still have every lead, and {whose} only those.")
 
     lead = max((each for each in comparison.fixed_leads if each <= SHOWN_LEAD_H), default=comparison.fixed_leads[0])
@@ -139,7 +139,7 @@ def assess(
     origins = comparison.origins
     if not request.zone:
         notes.append("No zone was given, so daily figures are of UTC days. --day-zone sets the local day.")
-    if comparison.pollutant in fairmode.PARAMETERS:
+    if last:
         tables["fairmode-stations"] = last.stations()
         tables["fairmode"] = daily.fairmode_network(tables["fairmode-stations"])
     bulletins = None

@@ -24,7 +24,7 @@ class LastForecasts:
 
     def __init__(self, comparison: Comparison, calendar: Calendar) -> None:
         self._comparison, self._calendar = comparison, calendar
-        self._statistic = fairmode.STATISTICS.get(comparison.pollutant, fairmode.STATISTICS["pm25"])
+        self._statistic = fairmode.STATISTICS[comparison.pollutant]
         history = comparison.history
         self._days = range(calendar.day(history.first), calendar.day(history.last) + 1 + DAYS)
         self._starts = np.array([calendar.start(day) for day in self._days])

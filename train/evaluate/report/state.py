@@ -26,7 +26,8 @@ def assess_state(store: Store, pollutant: str, request: Request) -> Assessment |
         return None
     first, last = origins[0], min(last, origins[-1] + LONGEST_LEAD_H)
     readings = store.observations.between(first - 48 - KEPT_H[pollutant], last + 1)
-    history = history_for(pollutant, store.roster.names, readings, store.runs.all(), first, last + 1)
+    runs = store.runs.all(last=last + 2, reaching=first)  # the history's last origin may use one issued as it ends
+    history = history_for(pollutant, store.roster.names, readings, runs, first, last + 1)
     comparison = Comparison(pollutant, history, request.first, last)
     comparison.models = set(store.forecasts.models(pollutant, first, last))
     _add_records(comparison, store, origins)
