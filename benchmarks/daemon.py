@@ -5,8 +5,6 @@ python -m benchmarks.daemon [--settings TOML]
 
 import argparse
 import json
-import os
-import re
 import statistics
 import tempfile
 import threading
@@ -76,7 +74,11 @@ def start_s(folder: Path, settings: str) -> float:
 
 
 def cpu_s(pid: int) -> float:
-    return sum(map(int, Path(f"/proc/{pid}/stat").read_text().split()[13:15])) / os.sysconf("SC_CLK_TCK")
+    return time.clock_gettime(~pid << 3 | 2)  # Linux's clock_getcpuclockid, which is finer than /proc's 10 ms
+
+
+def peak_mb(pid: int) -> float:
+    return int(Path(f"/proc/{pid}/status").read_text().partition("VmHWM:")[2].split()[0]) / 1024
 
 
 def measure(scratch: Path, settings: str) -> Iterator[tuple[str, float]]:
@@ -108,8 +110,7 @@ def measure(scratch: Path, settings: str) -> Iterator[tuple[str, float]]:
         before = cpu_s(daemon.process.pid)
         time.sleep(20)
         yield "idle_percent_of_a_core", 100 * (cpu_s(daemon.process.pid) - before) / 20
-        status = Path(f"/proc/{daemon.process.pid}/status").read_text()
-        yield "peak_mb_100_stations", int(re.findall(r"VmHWM:\s*(\d+)", status)[0]) / 1024
+        yield "peak_mb_100_stations", peak_mb(daemon.process.pid)
 
 
 if __name__ == "__main__":

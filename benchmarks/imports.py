@@ -4,9 +4,6 @@ python -m benchmarks.imports [--rows 10000000] [--stations 200]
 """
 
 import argparse
-import os
-import subprocess
-import sys
 import tempfile
 from collections.abc import Iterator
 from pathlib import Path
@@ -16,6 +13,7 @@ import pandas as pd
 
 from aircast.core.pollutants import POLLUTANTS
 from aircast.io.tables import write_table
+from benchmarks.commands import cost
 from tests.daemon.faults import air
 
 LAST_HOUR = 482_136  # 2025-01-01
@@ -31,14 +29,6 @@ def blocks(rows: int, stations: int) -> Iterator[pd.DataFrame]:
         yield pd.DataFrame({"time": times, "station": np.resize(air.names(stations), len(hours)), **values})
 
 
-def measure(folder: Path, *options: str) -> None:
-    command = ["import", "--observations", str(folder / "history.csv"), "--state-dir", str(folder / "state"), *options]
-    process = subprocess.Popen([sys.executable, "-m", "aircast", *command])
-    _, process.returncode, usage = os.wait4(process.pid, 0)
-    assert not process.returncode
-    print(f"import {' '.join(options)}: {usage.ru_utime + usage.ru_stime:.1f} s of CPU, {usage.ru_maxrss / 1e3:.0f} MB")
-
-
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rows", type=int, default=10_000_000)
@@ -46,5 +36,6 @@ if __name__ == "__main__":
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
         write_table(blocks(arguments.rows, arguments.stations), Path(scratch, "history.csv"))
-        measure(Path(scratch))
-        measure(Path(scratch), "--replace", "--withdraw-blanks")
+        for options in ("", " --replace --withdraw-blanks"):
+            command = f"import --observations history.csv --state-dir state{options}"
+            print(f"{command}: {cost(command, Path(scratch))}")
