@@ -31,7 +31,7 @@ class Setup:
 
     settings: Settings
     credentials: Credentials
-    sites: dict[str, Site]  # for a shard, its own and its guests'
+    sites: dict[str, Site]  # for a shard, its own, its guests', and those without coordinates
     bundles: list[Bundle]
     shard: Shard | None = None
     clients: Sequence["OpenMeteo"] = ()  # of the providers that are polled
@@ -45,7 +45,8 @@ class Setup:
         areas = {site.area for site in sites.values() if site.area}
         outlines = read_outlines(settings.area_outlines, areas) if settings.area_outlines else {}
         if shard := Shard.of(settings, sites, bundles) if settings.shard else None:
-            sites = {name: site for name, site in sites.items() if name not in shard.elsewhere}
+            # How many have no coordinates decides whether they read each other, and every shard must decide alike.
+            sites = {name: site for name, site in sites.items() if name not in shard.elsewhere or not site.located}
         setup = cls(settings, Credentials.of(settings), sites, bundles, shard, outlines=outlines)
         return replace(setup, clients=clients_of(settings, setup.served), words=Wording(settings.edition.wording))
 

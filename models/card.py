@@ -54,6 +54,12 @@ class Inputs(Struct, frozen=True):
         return self.version > 1 or variable in self.observed
 
     @property
+    def named(self) -> set[str]:
+        """These are the stations that it knows, and those that they read."""
+        read = ((*station.weather, *(link.name for link in station.neighbours)) for station in self.stations.values())
+        return set(self.stations).union(*read)
+
+    @property
     def leads(self) -> tuple[int, ...]:
         return tuple(lead for lead in FIXED_LEADS if lead <= self.horizon_h)
 

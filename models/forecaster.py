@@ -55,6 +55,10 @@ class Forecaster:
             self._reads = key, self._list_reads(history, origin)
         return self._reads[1]
 
+    def unplaced(self, history: History) -> np.ndarray:
+        """List the stations without coordinates that may read each other's pollutant. `reads` leaves that out."""
+        return self._neighbours.unplaced(history)[0]
+
     def forecast(self, history: History, stations: np.ndarray, origin: int) -> Forecast:
         """Changes no state, so a revision is the same call again."""
         made = self.features(history, stations, origin)
@@ -126,7 +130,7 @@ class Forecaster:
         near, far = (inputs.neighbours, inputs.weather_stations) if self._neighbours else (0, 1)
         who = np.full((len(stations), 1 + near + far), NOBODY)
         who[:, 0] = stations
-        choice = self._neighbours.choose(history, stations, origin)
+        choice = self._neighbours.placed(history, stations, origin)
         who[:, 1 : 1 + choice.neighbours.shape[1]] = choice.neighbours
         who[:, 1 + near : 1 + near + choice.weather.shape[1]] = choice.weather
         groups = [tuple(POLLUTANTS), *[(inputs.target,)] * near, *[WEATHER] * far]

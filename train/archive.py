@@ -54,7 +54,7 @@ class Archive:
         pyarrow.default_memory_pool().release_unused()
         return cls(joined(chunks), runs, sites)
 
-    def history(self, target: str, until: int = NEVER) -> History:
+    def history(self, target: str, until: int = NEVER, run_variables: Sequence[str] = VARIABLES) -> History:
         """The hours to train on: those before `until`, from the target's first value to its last.
 
         The weights serve reference stations, so indicative stations' pollutants count only where there are no others.
@@ -69,7 +69,7 @@ class Archive:
             readings.values[indicative[readings.station], : len(POLLUTANTS)] = np.nan
             readings.flags[indicative[readings.station], : len(POLLUTANTS)] = 0
             reported = reference
-        return History.of(readings, self.runs, *span_of(readings.hour[reported]))
+        return History.of(readings, self.runs, *span_of(readings.hour[reported]), run_variables)
 
 
 def span_of(hours: np.ndarray) -> tuple[int, int]:

@@ -25,7 +25,7 @@ def train_bundle(
     from aircast.train.fit import export, training
 
     export.check_destination(out)
-    history = archive.history(recipe.target, until)
+    history = archive.history(recipe.target, until, recipe.run_variables)
     bundle = export.write_bundle(training.train(recipe, history, archive.sites, **options), out)
     implausible = [each for found in history.runs.implausible.values() for each in found]
     for line in describe_runs(archive.runs, history, bundle.run_variables, implausible):

@@ -19,7 +19,7 @@ from aircast.models.bundle import GRAPH, WEIGHTS
 from aircast.models.card import Card, CorpusCredit, Pooled
 from aircast.models.inputs.history import History
 from aircast.models.inputs.version2.windows import POLLUTANTS
-from aircast.models.nets.transformer import ARCHITECTURE
+from aircast.models.nets.ensemble import ARCHITECTURE
 from aircast.train.data.corpus import Corpus, CorpusSet
 from aircast.train.data.examples import ExampleMaker
 from aircast.train.data.survey import starter_inputs
@@ -56,8 +56,7 @@ def write_starters(network: torch.nn.Module, plan: Pretraining, corpus: list[Cor
 
 def make_starters(plan: Pretraining, folders: Sequence[Path], checkpoint: Path, out: Path) -> None:
     sets = [CorpusSet.read(folder) for folder in folders]
-    rounds = plan.rounds + plan.final_rounds
-    network = pretrain(plan, Corpus(sets), checkpoint, lambda done, _: print(f"Round {done} of {rounds}"))
+    network = pretrain(plan, Corpus(sets), checkpoint, lambda done: print(f"Round {done} of {plan.rounds}"))
     write_starters(network.eval(), plan, [each.credit for each in sets], out)
 
 

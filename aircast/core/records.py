@@ -1,5 +1,6 @@
 """Readings, model runs and sites pass between files, feeds, the store and the models in these types."""
 
+import math
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -77,6 +78,10 @@ class Site(NamedTuple):
     shard: str = ""  # the daemon that serves it, where there are several
     indicative: bool = False  # a low-cost sensor, as against a reference station
     measures: tuple[str, ...] | None = None  # its pollutants, where the file says which they are
+
+    @property
+    def located(self) -> bool:
+        return math.isfinite(self.latitude + self.longitude)
 
 
 def provider_fault(name: object) -> str | None:

@@ -184,7 +184,7 @@ class AlertWriter:
         return [
             ("areaDesc", warning.place),
             *(("polygon", " ".join(_point(y, x) for x, y in ring)) for ring in closed),
-            ("circle", None if math.isnan(site.latitude) else f"{_point(site.latitude, site.longitude)} 0"),
+            ("circle", f"{_point(site.latitude, site.longitude)} 0" if site.located else None),
             ("geocode", [("valueName", warning.kind[:-1]), ("value", warning.place)]),
         ]
 

@@ -2,7 +2,6 @@
 
 import csv
 import io
-import math
 from collections.abc import Iterator
 from datetime import date
 from typing import Any
@@ -82,5 +81,5 @@ def _head(edition: Edition, place: EditionPlace) -> tuple:
     """Return the PLACE_COLUMNS."""
     site = place.site
     names = (place.name, None) if place.kind == "areas" else (site.area or None, place.name)
-    position = (None, None) if math.isnan(site.latitude + site.longitude) else (site.latitude, site.longitude)
+    position = (site.latitude, site.longitude) if site.located else (None, None)
     return stamp(edition.issued_at), stamp(edition.valid_until), *names, *position

@@ -113,7 +113,7 @@ def site_at(latitude: str, longitude: str) -> Site | None:
         site = _site(TableName(Path()), 0, {"latitude": latitude, "longitude": longitude})
     except InputError:
         return None
-    return None if math.isnan(site.latitude) else site
+    return site if site.located else None
 
 
 def _site(source: TableName, line: int, row: dict[str, str]) -> Site:

@@ -78,7 +78,7 @@ class Evidence:
     def __init__(self, history: History, sites: Mapping[str, Site], silent_after_h: int) -> None:
         self._history, self._silent_after_h = history, silent_after_h
         self.out_of_service: list[tuple[str, int]] = []  # pollutants and stations
-        located = {name: site for name, site in sites.items() if np.isfinite(site.latitude + site.longitude)}
+        located = {name: site for name, site in sites.items() if site.located}
         self._site_number = {name: number for number, name in enumerate(located)}
         self._witnesses = _witnesses(list(located.values()))
         self._site_of = np.zeros(0, int)  # by station

@@ -43,7 +43,7 @@ def places_of(sites: Mapping[str, Site], cell_degrees: float) -> list[Place]:
     """Stations without coordinates are left out. Cells of 0.1° have the same edges as those of CAMS."""
     places: dict[tuple[int, int], Place] = {}
     for name, site in sorted(sites.items()):
-        if math.isfinite(site.latitude + site.longitude):
+        if site.located:
             longitude = (site.longitude + 180) % 360 - 180
             cell = math.floor(site.latitude / cell_degrees), math.floor(longitude / cell_degrees)
             places.setdefault(cell, Place(round(site.latitude, 4), round(longitude, 4), [])).stations.append(name)

@@ -19,8 +19,8 @@ class Admission:
 
     def __init__(self, context: Context) -> None:
         self._context = context
-        self._configured = context.setup.sites
-        self._shard = context.setup.shard
+        self._shard = shard = context.setup.shard
+        self._configured = shard.own | shard.guests if shard else context.setup.sites.keys()
         self._heard: dict[str, None] = {}  # admitted since the last `enrol`, in order
         self._placed: set[str] = set()
         self._providers: set[str] = set()
@@ -28,7 +28,7 @@ class Admission:
 
     def admit(self, station: str, complain: Complain) -> bool:
         if self._shard:
-            if station not in self._configured and station not in self._shard.guests:
+            if station not in self._configured:
                 if station not in self._shard.elsewhere:  # a source's wildcard also brings other shards' stations
                     complain("bad_station", f"{station!r:.60} is not in the stations file, so no shard serves it")
                 return False

@@ -20,7 +20,7 @@ from aircast.daemon.ingest.holding import Holding
 from aircast.daemon.replay import ReplayClock
 from aircast.daemon.setup import Context
 from aircast.io.messages import Complain, Reading, Rejected, tabulate
-from aircast.models.inputs.runs import RUN_DEPTH_H
+from aircast.models.inputs.runs import WEATHER_DEPTH_H
 from aircast.store.tables.held import NATIVE, RUN
 from aircast.store.tables.merging import Tally
 
@@ -166,7 +166,7 @@ class Intake:
             store.roster.enrol(run.station for run in runs)  # far quicker than one by one
         arrived_at = None if self._replay else int(self._context.clock.now())
         for run in runs:
-            if run.end < run.issued_at // HOUR_S - RUN_DEPTH_H:
+            if run.end < run.issued_at // HOUR_S - WEATHER_DEPTH_H:
                 detail = f"the run issued at {stamp(run.issued_at)} ended at {hour_stamp(run.end)}; check both times"
                 self._context.metrics.reject(run.station, "bad_time", detail)
             try:

@@ -12,6 +12,7 @@ from aircast.io.feeds.topics import native_filters
 from aircast.models.bundle import Bundle
 from aircast.models.inputs.history import NOBODY
 from aircast.models.inputs.neighbours import CANDIDATES, nearest
+from aircast.models.inputs.similar import MOST_STATIONS
 from aircast.settings import Settings
 
 
@@ -27,7 +28,7 @@ class Shard(NamedTuple):
         if fault := _fault(str(settings.shard), sites):
             raise InputError(f"{settings.stations}: {fault}")
         own = frozenset(name for name, site in sites.items() if site.shard == settings.shard)
-        guests = frozenset((*_nearby(own, sites), *_named(own, bundles))) - own
+        guests = frozenset((*_nearby(own, sites), *_unplaced(own, sites), *_named(own, bundles))) - own
         return cls(own, guests, frozenset(sites) - own - guests)
 
     def narrow(self, filters: Iterable[str], prefix: str) -> list[str]:
@@ -54,12 +55,18 @@ def _fault(shard: str, sites: dict[str, Site]) -> str | None:
 
 def _nearby(own: frozenset[str], sites: dict[str, Site]) -> list[str]:
     """Return every possible neighbour, since the choice depends on what each turns out to measure."""
-    located = sorted(name for name, site in sites.items() if np.isfinite(site.latitude))
+    located = sorted(name for name, site in sites.items() if site.located)
     wanted = np.flatnonzero([name in own for name in located])
     if not len(wanted):
         return []
     degrees = np.array([(sites[name].latitude, sites[name].longitude) for name in located])
     return [located[row] for row in np.unique(nearest(degrees, CANDIDATES, wanted)).tolist() if row != NOBODY]
+
+
+def _unplaced(own: frozenset[str], sites: dict[str, Site]) -> list[str]:
+    """Return the stations without coordinates, if they may read each other and the shard has one."""
+    unplaced = [name for name, site in sites.items() if not site.located]
+    return unplaced if len(unplaced) <= MOST_STATIONS and not own.isdisjoint(unplaced) else []
 
 
 def _named(own: frozenset[str], bundles: Sequence[Bundle]) -> list[str]:

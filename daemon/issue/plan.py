@@ -60,8 +60,12 @@ class ForecastPlan:
         """Mark forecasts as stale, given the changes that `LiveHistory.observe` returned."""
         self._grow()
         if changed.any():
-            self._note_readings(np.flatnonzero(changed & BITS[COLUMN[self.pollutant]]))
+            measured = changed & BITS[COLUMN[self.pollutant]]
+            self._note_readings(np.flatnonzero(measured))
             self._make_stale(np.flatnonzero(self._reads_any(changed, slice(None))))
+            unplaced = self.forecaster.unplaced(self._windows.history)
+            if measured[unplaced].any():  # they revise each other's forecasts, but do not wait for each other
+                self._make_stale(unplaced)
         if len(run_stations):
             self._make_stale(run_stations)
 

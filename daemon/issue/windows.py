@@ -11,12 +11,12 @@ from aircast.daemon.monitoring.metrics import IMPLAUSIBLE_RUN
 from aircast.daemon.setup import Context
 from aircast.models.forecaster import Forecaster
 from aircast.models.inputs.history import KEPT_H, NEVER, History
-from aircast.models.inputs.runs import RUN_DEPTH_H
+from aircast.models.inputs.runs import RUN_DEPTHS_H, WEATHER_DEPTH_H
 from aircast.store.tables.runs import FURTHEST_H
 
 BITS = (1 << np.arange(len(VARIABLES))).astype(np.uint32)  # a set of variables is a sum of these
 _KEPT_H = max(KEPT_H.values())
-_LONGEST_WAIT_H = FURTHEST_H + RUN_DEPTH_H  # a run issued earlier than this can reach no window
+_LONGEST_WAIT_H = FURTHEST_H + WEATHER_DEPTH_H  # a provider that last issued a run before this has nothing to say
 
 
 class LiveHistory:
@@ -79,7 +79,7 @@ class LiveHistory:
         self._metrics.origin.set(self.origin * HOUR_S)
 
     def _load_runs(self, stations: Collection[int]) -> None:
-        runs = (self._store.runs.known(station, self.origin, RUN_DEPTH_H, self._at_once) for station in stations)
+        runs = (self._store.runs.known(station, self.origin, RUN_DEPTHS_H, self._at_once) for station in stations)
         for run in self.history.put_runs(list(stations), runs) if stations else ():
             detail = f"{', '.join(run.variables)} of {run.provider}'s run of {stamp(run.issued_at)} cannot be right"
             self._metrics.reject(run.station, IMPLAUSIBLE_RUN, detail)

@@ -8,7 +8,7 @@ import numpy as np
 from aircast.core.records import Readings, Run
 from aircast.daemon.web.view import View
 from aircast.models.inputs.history import KEPT_H, History
-from aircast.models.inputs.runs import RUN_DEPTH_H
+from aircast.models.inputs.runs import RUN_DEPTHS_H
 
 OWN = np.zeros(1, int)  # the excerpt's first station, as an array of stations
 
@@ -28,7 +28,7 @@ class Excerpt(NamedTuple):
         names = [store.roster.names[each] for each in stations]
         stored = [store.observations.of_station(each, origin - hours + 1, origin) for each in stations.tolist()]
         readings = [replace(each, names=names, station=np.full(len(each), at)) for at, each in enumerate(stored)]
-        runs = store.runs.known(int(stations[0]), origin, RUN_DEPTH_H, view.settings.used_at_once)
+        runs = store.runs.known(int(stations[0]), origin, RUN_DEPTHS_H, view.settings.used_at_once)
         return cls(origin, names, store.roster.status["first_hour"][stations], readings, runs)
 
     def history(self) -> History:

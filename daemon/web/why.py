@@ -4,22 +4,24 @@ It works on its own copy of the few stations that one forecast reads, so the mai
 """
 
 from collections.abc import Collection, Iterator, Mapping
+from itertools import compress, islice
 
 import numpy as np
 from bottle import HTTPError
 
 from aircast.core.pollutants import POLLUTANTS
 from aircast.core.records import Readings, Run, Site
-from aircast.core.variables import WEATHER
+from aircast.core.variables import COLUMN, WEATHER
 from aircast.daemon.web.excerpt import OWN, Excerpt
 from aircast.daemon.web.replies import Cause, InputKind, WhyReply
 from aircast.daemon.web.station import Query, find
-from aircast.daemon.web.view import View
+from aircast.daemon.web.view import NOWHERE, View
 from aircast.models.bundle import Bundle
 from aircast.models.calibration import VALUE, state_columns
 from aircast.models.forecaster import Forecaster
 from aircast.models.inputs.history import NOBODY
 from aircast.models.inputs.neighbours import CANDIDATES, offsets_km
+from aircast.models.inputs.similar import MOST_STATIONS
 from aircast.models.runtimes.cpu import OnnxRuntime
 from aircast.store.tables import promotions
 
@@ -67,21 +69,30 @@ def explain(view: View, query: Query) -> WhyReply:
 def _prepare(view: View, bundle: Bundle, name: str, origin: int) -> tuple[Forecaster, Excerpt]:
     """Make a forecaster with the station's calibration, and copy what its forecast reads. The station comes first."""
     store = view.store
-    sites = _surroundings(view.setup.sites, name)
+    listed, named = view.setup.sites, bundle.card.inputs.named
+    sites = _surroundings(listed, name) | {each: listed[each] for each in named & listed.keys()}
     forecaster = Forecaster(bundle, OnnxRuntime(bundle), sites)
     own = store.roster.ids[name]
     if saved := store.calibration.load(bundle.name, state_columns(forecaster.leads)):
         forecaster.calibration.state = saved[1][own : own + 1]
-    others = {store.roster.ids.get(each, own) for each in (*sites, *bundle.card.inputs.stations)} - {own}
+    measuring = compress(store.roster.names, store.roster.status["first_hour"][:, COLUMN[bundle.target]] <= origin)
+    unplaced = (each for each in measuring if each not in named and not listed.get(each, NOWHERE).located)
+    around = sites if listed.get(name, NOWHERE).located else islice(unplaced, MOST_STATIONS + 1)
+    others = {store.roster.ids.get(each, own) for each in (*around, *named)} - {own}
     candidates = np.array([own, *sorted(others)])
-    read = forecaster.reads(Excerpt.read(view, candidates, origin, hours=0).history(), origin)[0][0]
-    return forecaster, Excerpt.read(view, candidates[np.unique(read[read != NOBODY])], origin)
+    outline = Excerpt.read(view, candidates, origin, hours=0).history()
+    read, pool = forecaster.reads(outline, origin)[0][0], forecaster.unplaced(outline)
+    read = np.union1d(read[read != NOBODY], pool if 0 in pool else pool[:0])
+    return forecaster, Excerpt.read(view, candidates[read], origin)
 
 
 def _surroundings(sites: Mapping[str, Site], name: str) -> dict[str, Site]:
-    """Keep the nearest sites of each class, since ranking the neighbours of a whole large network takes long."""
-    if name not in sites:
-        return {}
+    """Keep the nearest sites of each class, since ranking the neighbours of a whole large network takes long.
+
+    For a station without coordinates, keep the others that have none.
+    """
+    if not sites.get(name, NOWHERE).located:
+        return {each: site for each, site in sites.items() if not site.located}
     names = list(sites)
     degrees = np.array([(site.latitude, site.longitude) for site in sites.values()])
     order = np.argsort(np.linalg.norm(offsets_km(degrees[names.index(name)], degrees), axis=1))

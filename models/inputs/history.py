@@ -20,13 +20,15 @@ from aircast.core.variables import COLUMN, VARIABLES
 from aircast.models.inputs.run_checks import JUDGED
 from aircast.models.inputs.runs import ImplausibleRun, ModelRuns
 
+_MONTHLY = (*POLLUTANTS, "temperature", "dew_point", "relative_humidity", "wind_speed", "wind_direction")
 # The longest window that can be read, origin included.
-DEPTH_H = {name: 28 * 24 if name in POLLUTANTS else 7 * 24 for name in VARIABLES}
+DEPTH_H = {name: 28 * 24 if name in _MONTHLY else 7 * 24 for name in VARIABLES}
 KEPT_H = {name: depth + quality.LOOKBACK_H for name, depth in DEPTH_H.items()}
 NEVER = 2**30  # an hour later than any real one
 NOBODY = -1  # a station index that reads as all gaps, for a missing neighbour
 MOST_STATION_HOURS = 100_000_000
 _LEVEL_H = 48  # of observations, against whose mean a model run is judged
+_EARLIER_DAYS = (max(DEPTH_H.values()) - _LEVEL_H) // 24  # before the first origin, for which that mean is known
 _FLAGGED = np.float32("inf")  # reported, but not to be used
 _BLOCK = 2**17  # station-hours, which bounds the memory that quality control takes
 
@@ -47,12 +49,17 @@ class History:
 
     @classmethod
     def of(
-        cls, readings: Readings, runs: Iterable[Run] = (), first: int | None = None, last: int | None = None
+        cls,
+        readings: Readings,
+        runs: Iterable[Run] = (),
+        first: int | None = None,
+        last: int | None = None,
+        run_variables: Sequence[str] = VARIABLES,
     ) -> "History":
         """From whole tables; by default for every origin that they span."""
         first = int(readings.hour.min()) if first is None else first
         last = int(readings.hour.max()) if last is None else last
-        history = cls(first, last)
+        history = cls(first, last, run_variables)
         history.add_stations(readings.names)
         for start in range(0, len(readings), _BLOCK):
             history.put(readings.take(slice(start, start + _BLOCK)))
@@ -179,14 +186,20 @@ class History:
 
         @cache
         def means(variable: str) -> np.ndarray:
-            """[stations, days]"""
-            if variable not in JUDGED or not self.has(variable):
-                return np.full((len(stations), len(days)), np.nan)
-            who, when = np.broadcast_arrays(np.array(stations)[:, None], days)
-            return average(self.observed(variable, who, when, _LEVEL_H), 2)
+            """[stations, _EARLIER_DAYS + days]. An earlier day that is not known gets the first one's."""
+            result = np.full((len(stations), _EARLIER_DAYS + len(days)), np.nan)
+            if variable in JUDGED and self.has(variable):
+                who, when = np.broadcast_arrays(np.array(stations)[:, None], days)
+                result[:, _EARLIER_DAYS:] = average(self.observed(variable, who, when, _LEVEL_H), 2)
+                before = self.observed(variable, who[:, 0], first, DEPTH_H[variable])
+                earlier = average(_windows(before, _LEVEL_H)[:, :-1:24], 2)
+                result[:, _EARLIER_DAYS - earlier.shape[1] : _EARLIER_DAYS] = earlier
+                unknown = np.isnan(result[:, :_EARLIER_DAYS])
+                np.copyto(result[:, :_EARLIER_DAYS], result[:, [_EARLIER_DAYS]], where=unknown)
+            return result
 
         def levels(row: int, variables: tuple[str, ...], origins: list[int]) -> np.ndarray:
-            day = np.maximum(np.subtract(origins, first) // 24, 0)
+            day = np.maximum(np.trunc(np.subtract(origins, first) / 24).astype(int) + _EARLIER_DAYS, 0)
             return np.array([means(name)[row] for name in variables]).T[day]
 
         for row, (station, own) in enumerate(zip(stations, runs, strict=True)):

@@ -1,4 +1,7 @@
-"""This module chooses the other stations that a forecast reads: those that the bundle names, or else the nearest."""
+"""This module chooses the other stations that a forecast reads: those that the bundle names, or else the nearest.
+
+A station that has neither is unplaced, and reads the unplaced ones that are most like it.
+"""
 
 import threading
 from collections.abc import Iterator
@@ -10,7 +13,8 @@ import numpy as np
 from aircast.core.records import Site
 from aircast.core.variables import COLUMN, WEATHER
 from aircast.models.card import Inputs
-from aircast.models.inputs.history import NOBODY, History
+from aircast.models.inputs.history import NEVER, NOBODY, History
+from aircast.models.inputs.similar import MOST_STATIONS, most_alike
 
 EARTH_KM = 6371.0
 FARTHEST_KM = 150.0  # beyond this a station tells little about the next hours
@@ -76,13 +80,12 @@ class Neighbours:
     def __init__(self, inputs: Inputs, sites: dict[str, Site]) -> None:
         self._inputs = inputs
         self._weather_columns = [COLUMN[name] for name in WEATHER if inputs.reads(name)]
-        located = sorted(name for name, site in sites.items() if np.isfinite(site.latitude + site.longitude))
-        named = [name for s in inputs.stations.values() for name in (*s.weather, *(n.name for n in s.neighbours))]
-        self._row = {name: row for row, name in enumerate(dict.fromkeys([*located, *inputs.stations, *named]))}
+        located = sorted(name for name, site in sites.items() if site.located)
+        self._row = {name: row for row, name in enumerate(dict.fromkeys([*located, *sorted(inputs.named)]))}
         table = np.array([(*sites[name][:2], sites[name].indicative) for name in located], float)
         shared = _candidates(table.tobytes(), len(self._row) + 1)
         self._weather, self._pollutant, self._links = map(np.copy, shared) if inputs.stations else shared
-        indicative = {name for name, site in sites.items() if site.indicative}
+        self._indicative = indicative = {name for name, site in sites.items() if site.indicative}
         for name, station in inputs.stations.items():
             row = self._row[name]
             self._pollutant[row] = self._weather[row] = NOBODY
@@ -91,6 +94,8 @@ class Neighbours:
             for slot, link in enumerate(allowed):
                 self._pollutant[row, slot] = self._row[link.name]
                 self._links[row, slot] = np.array([link.east_km, link.north_km, link.likeness, link.ahead], float)
+        # The listed ones are counted too, so that a shard, which hears only some of them, decides as one daemon does.
+        self._compares = inputs.version > 1 and len(sites) - len(located) <= MOST_STATIONS
         self._names: list[str] | None = None
         self._following = threading.Lock()  # a backtest chooses on several threads
 
@@ -98,7 +103,34 @@ class Neighbours:
         return bool(self._row)
 
     def choose(self, history: History, stations: np.ndarray, origins: np.ndarray | int) -> Choice:
-        """The first candidates that had reported by each origin. Slots that nobody fills are left off."""
+        """Choose for each station at its origin. Slots that nobody fills are left off."""
+        choice, origins = self.placed(history, stations, origins), np.broadcast_to(origins, stations.shape)
+        pool, until = self.unplaced(history)
+        rows = np.flatnonzero(np.isin(stations, pool) & (origins < until)) if len(pool) else pool
+        if not len(rows):
+            return choice
+        indicative = np.array([history.names[each] in self._indicative for each in pool.tolist()])
+        allowed = indicative[np.searchsorted(pool, stations[rows]), None] | ~indicative
+        alike = most_alike(history, self._inputs.target, pool, stations[rows], origins[rows], allowed)
+        count = min((alike != NOBODY).sum(axis=1).max(), self._inputs.neighbours)
+        added = (0, max(count - choice.neighbours.shape[1], 0))
+        neighbours = np.pad(choice.neighbours, ((0, 0), added), constant_values=NOBODY)
+        neighbours[rows, :count] = alike[:, :count]
+        links = np.pad(choice.links, ((0, 0), added, (0, 0)), constant_values=np.nan)
+        return Choice(neighbours, links, choice.weather)
+
+    def unplaced(self, history: History) -> tuple[np.ndarray, int]:
+        """Return the unplaced stations that read each other, and the origin from which on they are too many."""
+        with self._following:
+            self._follow(history)
+        began = history.first_hour[:, COLUMN[self._inputs.target]]
+        pool = np.flatnonzero((self._row_of == NOBODY) & (began != NEVER))
+        until = int(np.partition(began[pool], MOST_STATIONS)[MOST_STATIONS]) if len(pool) > MOST_STATIONS else NEVER
+        pool = pool[began[pool] < until]
+        return (pool if self._compares and len(pool) > 1 and until > history.first else pool[:0]), until
+
+    def placed(self, history: History, stations: np.ndarray, origins: np.ndarray | int) -> Choice:
+        """Choose the first candidates that had reported by each origin. An unplaced station has none."""
         with self._following:
             self._follow(history)
         rows, origins = self._row_of[stations], np.reshape(origins, (-1, 1))
@@ -114,12 +146,12 @@ class Neighbours:
         return Choice(neighbours, self._links[rows[:, None], slots], weather)
 
     def eligible(self, history: History, origin: int) -> bytes:
-        """Changes whenever `choose` may give other stations."""
+        """Changes whenever `placed` may give other stations."""
         began = history.first_hour[:, COLUMN[self._inputs.target]], self._weather_began(history, slice(None))
         return (np.stack(began) <= origin).tobytes()
 
     def _weather_began(self, history: History, stations: np.ndarray | slice) -> np.ndarray:
-        return history.first_hour[stations].T[self._weather_columns].min(axis=0, initial=2**30)
+        return history.first_hour[stations].T[self._weather_columns].min(axis=0, initial=NEVER)
 
     def _follow(self, history: History) -> None:
         """Map table rows to the history's stations, which only ever grow."""

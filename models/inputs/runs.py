@@ -14,12 +14,14 @@ from typing import NamedTuple
 
 import numpy as np
 
+from aircast.core.pollutants import POLLUTANTS
 from aircast.core.records import DEFAULT_PROVIDER, LONGEST_RUN_H, Run
 from aircast.core.times import HOUR_S
 from aircast.core.variables import COLUMN, VARIABLES
 from aircast.models.inputs.run_checks import check_runs
 
-RUN_DEPTH_H = 7 * 24  # the most past hours that can be read, origin included
+# The most past hours that can be read, origin included. It takes weeks to tell a chemistry model from chance.
+RUN_DEPTHS_H = WEATHER_DEPTH_H, POLLUTANT_DEPTH_H = 7 * 24, 28 * 24
 Levels = Callable[[tuple[str, ...], list[int]], np.ndarray]  # a station's recent means [origins, variables], or NaN
 
 
@@ -32,12 +34,19 @@ class ImplausibleRun(NamedTuple):
     variables: tuple[str, ...]
 
 
+class _Block(NamedTuple):
+    """A block holds a provider's pollutants, or its weather."""
+
+    columns: range  # of VARIABLES
+    depth_h: int
+    values: np.ndarray  # float32 [layers, variables, hours], where the view's origin is at `depth_h` - 1
+
+
 class _View(NamedTuple):
     """One provider's runs at one station, as they stood from `origin` until its next run."""
 
     origin: int
-    column: int  # in VARIABLES, of the first row of `values`; the other rows follow it
-    values: np.ndarray  # float32 [layers, variables, hours], where `origin` is at RUN_DEPTH_H - 1
+    blocks: list[_Block]
     reach: list[tuple[int, list[int]]]  # newest run first: issued_at, and the last hour of each of VARIABLES
 
 
@@ -67,9 +76,9 @@ class ModelRuns:
         """Replace a station's runs, keeping what the origins `first` to `last` can read."""
         by_provider: dict[str, list[Run]] = {name: [] for name in self._views}
         for run in sorted(runs, key=attrgetter("first_origin", "issued_at")):
-            origin = max(run.first_origin, first)
-            readable = origin - RUN_DEPTH_H + 1 < run.end and run.start < origin + LONGEST_RUN_H
-            if readable and run.first_origin <= last and not self._wanted.isdisjoint(run.values):
+            origin, wanted = max(run.first_origin, first), self._wanted & run.values.keys()
+            readable = origin - _depth_h(wanted) + 1 < run.end and run.start < origin + LONGEST_RUN_H
+            if wanted and readable and run.first_origin <= last:
                 by_provider.setdefault(run.provider, []).append(run)
         self.implausible.pop(station, None)
         for provider, own in by_provider.items():
@@ -91,17 +100,18 @@ class ModelRuns:
 
         The `past` hours end at the origin, and leads 1 to `future` follow.
         """
-        if past > RUN_DEPTH_H:
+        if past > min(_depth_h([name]) for name in variables):
             raise IndexError(f"{past} past hours of model runs are not held")
         providers, columns = self.providers(variables), [COLUMN[name] for name in variables]
         low, high = min(columns), max(columns) + 1  # slices copy much faster than lists of rows
         result = np.full((len(stations), len(providers), high - low, past + future), np.nan, np.float32)
         for slot, provider in enumerate(providers):
-            for sample, origin, (since, column, values, _) in self._current(provider, stations, origins):
-                if column < high:
-                    at, row = origin - since + RUN_DEPTH_H, max(low, column)
-                    part = values[layer, row - column : high - column, at - past : at + future]
-                    result[sample, slot, row - low : row - low + len(part), : part.shape[1]] = part
+            for sample, origin, (since, blocks, _) in self._current(provider, stations, origins):
+                for held, depth_h, values in blocks:
+                    if held.start < high and low < held.stop:
+                        at, row = origin - since + depth_h, max(low, held.start)
+                        part = values[layer, row - held.start : high - held.start, at - past : at + future]
+                        result[sample, slot, row - low : row - low + len(part), : part.shape[1]] = part
         return result if len(columns) == 1 else result.take(np.subtract(columns, low), axis=2)
 
     def window(
@@ -173,10 +183,18 @@ class ModelRuns:
         return column, values
 
 
+def _depth_h(variables: Iterable[str]) -> int:
+    return WEATHER_DEPTH_H if POLLUTANTS.keys().isdisjoint(variables) else POLLUTANT_DEPTH_H
+
+
 def _overlay(runs: list[Run], column: int, values: np.ndarray, first: int) -> Iterator[_View]:
     """Yield a view for each origin from `first` on at which runs became available. They come in that order."""
     origins = [max(run.first_origin, first) for run in runs]
-    start = origins[0] - RUN_DEPTH_H + 1
+    held = range(column, column + values.shape[1])
+    pollutants = max(len(POLLUTANTS) - column, 0)
+    kinds = [kind for kind in (held[:pollutants], held[pollutants:]) if kind]
+    depths = [_depth_h([VARIABLES[kind.start]]) for kind in kinds]
+    start = origins[0] - max(depths) + 1
     layers = 1 + (runs[0].provider == DEFAULT_PROVIDER)
     merged = np.full((layers, values.shape[1], max(run.end for run in runs) - start), np.nan, np.float32)
     ranks = np.full(merged.shape, -np.inf)  # of the run that gave each value
@@ -199,6 +217,9 @@ def _overlay(runs: list[Run], column: int, values: np.ndarray, first: int) -> It
         reach = [each for each in (*reach, (run.issued_at, last)) if max(each[1]) > origin]
         if origins[at + 1 : at + 2] != [origin]:
             end = max([origin, *(max(last) for _, last in reach)]) + 1
-            kept = merged[..., origin - RUN_DEPTH_H + 1 - start : end - start]
-            alike = kept[0].tobytes() == kept[-1].tobytes()
-            yield _View(origin, column, kept[: 1 if alike else layers].copy(), sorted(reach, reverse=True))
+            blocks = []
+            for kind, depth_h in zip(kinds, depths, strict=True):
+                kept = merged[:, kind.start - column : kind.stop - column, origin - depth_h + 1 - start : end - start]
+                alike = kept[0].tobytes() == kept[-1].tobytes()
+                blocks.append(_Block(kind, depth_h, kept[: 1 if alike else layers].copy()))
+            yield _View(origin, blocks, sorted(reach, reverse=True))

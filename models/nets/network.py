@@ -11,9 +11,10 @@ from torch import Tensor, nn
 from aircast.models.bundle import WEIGHTS, Bundle
 from aircast.models.card import Inputs, Sizes
 from aircast.models.nets import mam
+from aircast.models.nets.ensemble import ARCHITECTURE, Ensemble, blend
 from aircast.models.nets.heads import EveryLead, NextHour
 from aircast.models.nets.msaformer import MSAFormer
-from aircast.models.nets.transformer import ARCHITECTURE, Shapes, Transformer
+from aircast.models.nets.transformer import Shapes
 
 NOWCAST_SHARE = (0.8, 0.65, 0.55, 0.5, 0.45, 0.35, 0.25, 0.12)  # of the forecast, at each of the first leads
 NOWCAST_READS_H = 5
@@ -73,24 +74,15 @@ class Network(nn.Module):
     def forward(self, *arrays: Tensor) -> Tensor:
         inputs = dict(zip(self.names, arrays, strict=True))
         encoded = None if self.encoder is None else self.encoder(sequence(inputs))
-
-        def mean(parts: nn.ModuleList) -> Tensor:
-            first, *others = (part(inputs, encoded) for part in parts)
-            return sum(others, first) / len(parts)
-
-        roots = mean(self.members)
-        if self.nowcasts:
-            soon, later = roots[..., : len(self.share)], roots[..., len(self.share) :]
-            roots = soon + self.share * (mean(self.nowcasts) - soon)
-            roots = torch.cat([roots, later], dim=-1) if later.shape[-1] else roots
-        return roots.relu()
+        roots = [part(inputs, encoded) for part in (*self.members, *self.nowcasts)]
+        return blend(roots, len(self.members), self.share).relu()
 
 
 def load_network(bundle: Bundle) -> nn.Module:
     card = bundle.card
     network: nn.Module
     if card.architecture == ARCHITECTURE:
-        network = Transformer(card.sizes, card.shapes, card.inputs.horizon_h)
+        network = Ensemble(card.sizes, card.shapes, card.inputs.horizon_h)
     else:
         network = Network(card.architecture, card.inputs, card.sizes, card.shapes)
     network.load_state_dict(load(bundle.read(WEIGHTS)))

@@ -72,6 +72,17 @@ def test_a_forecast_waits_for_its_neighbours_only(client, launch, tmp_path):
     client.forecast("a", origin)
 
 
+def test_alike_stations_without_coordinates_revise_each_other_but_do_not_wait(client, launch):
+    launch(clock="wall", settings="deadline_minutes = 59.99")
+    origin, random = int(time.time() // 3600) - 1, np.random.default_rng(0)
+    air = (30 * np.exp(np.convolve(random.normal(0, 0.1, 260), np.ones(12), "valid"))).round(1)
+    for station, last in (("b", origin - 1), ("a", origin)):
+        client.observe(station, [reading(origin - age, pm25=air[age]) for age in range(240, origin - last - 1, -1)])
+    first = client.forecast("a", origin)
+    client.observe("b", reading(origin, pm25=2 * air[0]))
+    assert client.forecast("a", origin, revision=first["revision"] + 1)["value"][2] > first["value"][2]
+
+
 def test_past_the_deadline_a_late_station_is_forecast_from_the_clock(client, launch):
     launch(clock="wall", settings="deadline_minutes = 0")
     origin = int(time.time() // 3600) - 1

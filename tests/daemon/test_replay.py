@@ -79,6 +79,30 @@ def test_a_replay_with_model_runs_equals_the_backtest(client, launch, sample, tm
     assert_same_as_backtest(client, sample, tmp_path, "--model-runs", tmp_path / "runs.csv")
 
 
+def test_a_daemon_judges_a_provider_by_four_weeks_as_the_backtest_does(client, launch, tmp_path):
+    table = pd.read_parquet(SAMPLE / "beijing.parquet").query("station in ['Wanliu', 'Dongsi']")
+    last = (table.time.max() - pd.Timestamp(0, tz="UTC")) // pd.Timedelta("1h") - 30
+    table = table.assign(pm25=table.pm25.ffill())
+    issued = table.time.iloc[:: 2 * 24].drop_duplicates()
+    runs = pd.concat(
+        table[table.time.between(at, at + pd.Timedelta("71h"))][["time", "station", "pm25", "temperature"]]
+        .assign(issued_at=at)
+        .eval(f"pm25 = pm25 * {1 + at.day % 3}")
+        for at in issued[issued <= stamp(last)]
+    )
+    runs.to_parquet(tmp_path / "runs.parquet")
+    table[table.time <= stamp(last)].to_parquet(tmp_path / "observations.parquet")
+    inputs = ["--observations", tmp_path / "observations.parquet", "--model-runs", tmp_path / "runs.parquet"]
+    daemon = launch()
+    aircast("import", *inputs, "--state-dir", daemon.state)
+    client.observe("other", {"time": stamp(last), "pm25": 1})
+    live = client.forecast("Wanliu", last)["value"]
+    span = ["--from", stamp(last), "--to", stamp(last)]
+    aircast("backtest", "starter:pm25", *inputs, *span, "--out", tmp_path / "backtest.parquet")
+    expected = pd.read_parquet(tmp_path / "backtest.parquet").query("station == 'Wanliu'").value
+    np.testing.assert_allclose(live, expected, atol=0.11)
+
+
 def test_twenty_kills_lose_no_reading_and_no_forecast(client, launch, sample, tmp_path):
     daemon, chance, feed = launch("--stations", STATIONS), random.Random(0), list(messages(sample))
     for part in np.array_split(np.arange(len(feed)), 20):

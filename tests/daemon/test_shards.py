@@ -1,12 +1,18 @@
 """Several daemons on one broker say what one daemon says."""
 
+from types import SimpleNamespace
+
 import numpy as np
 import pandas as pd
 import pytest
 
 from aircast.core.errors import InputError
+from aircast.daemon.ingest.shards import Shard
 from aircast.daemon.setup import Setup
 from aircast.demo.replay import SAMPLE
+from aircast.io.sites import read_sites
+from aircast.models.inputs.history import History
+from aircast.models.inputs.neighbours import Neighbours
 from aircast.settings import load_settings
 from tests.daemon.test_replay import heard, messages
 from tests.harness import HOUR, Broker, Daemon, aircast, reading, stamp, until
@@ -65,6 +71,24 @@ def test_three_shards_give_the_forecasts_and_warnings_of_one_daemon(tmp_path):
         pd.testing.assert_frame_equal(heard(three, pollutant).loc[:last], heard(one, pollutant).loc[:last], atol=0.11)
 
 
+def test_stations_without_coordinates_are_guests_of_each_others_shards(tmp_path):
+    (tmp_path / "stations.csv").write_text(FAR_APART + "d,,,west\ne,,,north\n")
+    sites = read_sites(tmp_path / "stations.csv")
+    guests = {name: Shard.of(SimpleNamespace(shard=name), sites, []).guests for name in ("west", "east", "north")}
+    assert guests == {"west": {"b", "e"}, "east": {"a"}, "north": {"d"}}
+
+
+def test_a_shard_counts_the_whole_networks_stations_without_coordinates(tmp_path):
+    table = "station,latitude,longitude,shard\n" + "".join(f"s{row},,,{'ab'[row % 2]}\n" for row in range(70))
+    (tmp_path / "stations.csv").write_text(table)
+    setup = Setup.read(load_settings(stations=tmp_path / "stations.csv", shard="a"))
+    history = History(HOUR, HOUR)
+    history.add_stations(sorted(setup.served))
+    history.first_hour[:] = HOUR
+    assert not len(Neighbours(setup.bundles[0].card.inputs, setup.sites).unplaced(history)[0])
+    assert not setup.shard.guests
+
+
 def test_a_shard_hears_only_its_stations_and_their_neighbours(client, launch, tmp_path):
     (tmp_path / "stations.csv").write_text(FAR_APART)
     daemon = launch("--stations", tmp_path / "stations.csv", "--shard", "west")
@@ -92,7 +116,9 @@ def test_a_file_that_leaves_a_station_or_an_area_without_one_daemon_is_refused(t
 
 
 def test_a_shard_subscribes_to_names_as_topics_spell_them(tmp_path):
-    (tmp_path / "stations.csv").write_text("station,shard\nOak/Elm,west\nPier #2,west\nc,east\n")
+    (tmp_path / "stations.csv").write_text(
+        "station,latitude,longitude,shard\nOak/Elm,,,west\nPier #2,,,west\nc,50,8,east\n"
+    )
     setup = Setup.read(load_settings(stations=tmp_path / "stations.csv", shard="west"))
     readings = [each for each in setup.filters if "/observations/" in each]
     assert readings == ["aircast/observations/Oak%2FElm", "aircast/observations/Pier %232"]

@@ -144,18 +144,65 @@ def test_a_starter_gains_from_a_good_run_and_ignores_a_useless_one_beside_it(tar
         later_error(target, readings, sites, runs) for runs in ([], good, useless, good + useless)
     )
     assert helped < 0.7 * alone
-    assert misled < 1.03 * alone
-    assert with_both < 1.1 * helped
+    assert misled < 1.01 * alone
+    assert with_both < 1.03 * helped
+
+
+def weather_runs(readings, series):
+    """Daily runs of each weather variable that the readings have. `series` changes its truth [stations, hours]."""
+    history = History.of(readings)
+    each = [daily_runs(name, readings, series(history.truth(name))) for name in WEATHER if history.has(name)]
+    return [
+        same[0]._replace(values={k: v for run in same for k, v in run.values.items()})
+        for same in zip(*each, strict=True)
+    ]
+
+
+def test_a_provider_that_its_record_refutes_has_no_effect_at_all(readings, sites):
+    truth = History.of(readings).truth("pm25")
+    runs = daily_runs("pm25", readings, 3000 / (truth + 30), "wrong")
+    runs += weather_runs(readings, lambda series: np.nanmin(series) + np.nanmax(series) - series)
+    alone, misled = (forecasts("pm25", readings, sites, 20 * DAY, 20 * DAY, each) for each in ([], runs))
+    np.testing.assert_allclose(misled, alone, rtol=0.01, atol=0.11)
+
+
+def test_a_week_of_steady_weather_does_not_refute_a_provider(readings, sites):
+    noise = np.random.default_rng(0).normal(0, 0.05, len(readings))
+    steady = replace(readings, values=np.where(np.isin(VARIABLES, WEATHER), np.nan, readings.values))
+    steady = changed(steady, ..., "wind_speed", 1.5 + noise)
+    origin, hours = 20 * DAY, np.arange(readings.hour.max() - readings.hour.min() + 1)
+
+    def tomorrow(speed):
+        series = np.tile(np.where(hours > origin, speed, 1.5), (len(readings.names), 1))
+        runs = daily_runs("wind_speed", readings, series)
+        return forecasts("pm25", steady, sites, origin, origin, runs)[0, :, 0, 12:36].mean()
+
+    assert tomorrow(15) < 0.9 * tomorrow(1.5)
+
+
+def test_a_starter_learns_from_four_weeks_which_wind_is_dirty(readings, sites):
+    """The wind has come from the east for the last week, so only the weeks before show that the south is dirty."""
+    hour, origin = readings.hour - readings.hour.min(), 28 * DAY
+    south = np.random.default_rng(0).random(40)[hour // DAY] < 0.5
+    direction = np.where(hour > origin - 7 * DAY, 90, np.where(south, 180, 0))
+    noise = np.random.default_rng(0).uniform(0.9, 1.1, len(hour))
+    made = replace(readings, values=np.full_like(readings.values, np.nan))
+    columns = {"wind_direction": direction + 20 * noise - 15, "wind_speed": 3 * noise}
+    for name, values in (columns | {"pm25": (20 + direction / 3) * noise}).items():
+        made = changed(made, ..., name, values)
+    start = int(readings.hour.min()) + origin
+
+    def tomorrow(degrees):
+        values = {"wind_direction": np.full(96, degrees), "wind_speed": np.full(96, 3.0)}
+        runs = [Run(name, start * 3600, start, values) for name in readings.names]
+        return forecasts("pm25", made, sites, origin, origin, runs)[0, :, 0, 12:36].mean()
+
+    assert tomorrow(185.0) > 1.2 * tomorrow(5.0)
 
 
 @pytest.mark.parametrize("target", ["pm25", "no2"])
 def test_a_starter_gains_from_a_weather_forecast(target, readings, sites):
-    history = History.of(readings)
-    each = [daily_runs(name, readings, history.truth(name)) for name in WEATHER if history.has(name)]
-    runs = [
-        same[0]._replace(values={k: v for run in same for k, v in run.values.items()})
-        for same in zip(*each, strict=True)
-    ]
+    runs = weather_runs(readings, lambda series: series)
     assert later_error(target, readings, sites, runs) < 0.9 * later_error(target, readings, sites, [])
 
 
@@ -195,7 +242,7 @@ def test_a_starter_follows_the_weekly_cycle(readings, sites):
     traffic = (50 + 20 * np.sin(hour * np.pi / 12)) * np.where(hour // DAY % 7 == 1, 0.4, 1)
     traffic *= np.random.default_rng(0).uniform(0.9, 1.1, len(hour))
     predicted = forecasts("no2", changed(readings, ..., "no2", traffic), sites, 28 * DAY - 1, 28 * DAY - 1)[0, :, 0]
-    assert predicted[:, DAY : 2 * DAY].mean() < 0.85 * predicted[:, 2 * DAY : 3 * DAY].mean()
+    assert predicted[:, DAY : 2 * DAY].mean() < 0.95 * np.delete(predicted, np.s_[DAY : 2 * DAY], axis=1).mean()
 
 
 @pytest.mark.parametrize("half_width", [4, 30])

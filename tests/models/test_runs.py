@@ -9,6 +9,7 @@ from aircast.core.variables import COLUMN, VARIABLES
 from aircast.models.bundle import Bundle, load_bundles
 from aircast.models.forecaster import Forecaster
 from aircast.models.inputs.history import History
+from aircast.models.inputs.runs import ModelRuns
 from aircast.models.runtimes.cpu import OnnxRuntime
 from tests.harness import HOUR
 from tests.models.test_bundle import RELEASED
@@ -112,6 +113,22 @@ def test_a_model_without_fires_is_still_used_in_smoke():
 def test_each_implausible_run_is_reported_once():
     made, runs = history([]), [run(0, o3=0)]
     assert [len(made.put_runs([0], [runs])) for _ in range(2)] == [1, 0]
+
+
+def test_old_runs_are_judged_by_the_air_of_their_own_day():
+    """Smoke has lasted ten days, and the provider was right before it too."""
+    hours = np.arange(HOUR - 30 * 24, HOUR + 1)
+    values = np.full((len(hours), len(VARIABLES)), np.nan)
+    values[:, COLUMN["pm25"]] = np.where(hours < HOUR - 240, 7, 300) * (1 + 0.1 * np.sin(hours))
+    readings = Readings(["a"], 0 * hours, hours, values, np.zeros(values.shape, np.uint16), [""])
+    runs = [run(-24 * day, pm25=6 if day > 10 else 200) for day in range(27, 0, -1)]
+    assert not History.of(readings, runs, HOUR, HOUR).runs.implausible
+
+
+def test_a_pollutant_that_is_not_wanted_does_not_disturb_a_providers_weather():
+    runs = ModelRuns(["pm25", "temperature"])
+    runs.put(0, [run(-24 * day, o3=50, temperature=day) for day in range(20, 0, -1)], HOUR, HOUR)
+    assert (runs.window(["temperature"], ALONE, HOUR, 1, 24) == 1).all()
 
 
 def test_a_run_with_a_wrong_year_costs_only_itself():

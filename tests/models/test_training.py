@@ -111,7 +111,7 @@ def test_months_of_clean_air_do_not_make_a_bundle_forget_smoke(three, tmp_path):
         for each in (bundle, Bundle.load(starter_path("pm25")))
     )
     assert starter > 60
-    assert tuned > 0.85 * starter
+    assert tuned > 0.93 * starter
 
 
 @pytest.mark.parametrize("horizon", [1, 30, 240])

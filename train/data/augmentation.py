@@ -5,7 +5,7 @@ It makes the gaps of real service, other climates and levels, and plumes of smok
 
 import numpy as np
 
-from aircast.models.inputs.version2.windows import DAYS, NEAR_H, NOISE, POLLUTANTS, WEATHER, Windows
+from aircast.models.inputs.version2.windows import BASIC, DAYS, NEAR_H, NOISE, POLLUTANTS, WEATHER, Windows
 from aircast.train.data.simulation import red_noise
 
 PARTICLES = ("pm25", "pm10")
@@ -45,7 +45,9 @@ def lose_inputs(windows: Windows, share: float, rng: np.random.Generator) -> Non
         own = values is windows.own or values is windows.pollutants
         _blank_newest(values[..., ::-1], values.shape[-1] - np.where(network_wide | own, age, DAYS * 24))
 
-    windows.near[some(0.25)] = np.nan
+    _blank_newest(windows.earlier[..., ::-1], (DAYS * 24 - np.where(network_wide, age, DAYS * 24)) // 3)
+
+    windows.near[some(0.12)] = np.nan
     windows.near[some(0.2)[:, None] & (rng.random(windows.near.shape[:2]) < 0.6)] = np.nan
     windows.links[some(0.5), :, 2:] = np.nan
     windows.links[some(0.1), :, :2] = np.nan
@@ -53,6 +55,7 @@ def lose_inputs(windows: Windows, share: float, rng: np.random.Generator) -> Non
     windows.pollutants[some(0.3)[:, None] & (rng.random(windows.pollutants.shape[:2]) < 0.7)] = np.nan
     unmeasured = some(0.25)[:, None] | some(0.3)[:, None] & (rng.random((count, len(WEATHER))) < 0.3)
     windows.weather[unmeasured] = np.nan
+    windows.earlier[unmeasured[:, :BASIC]] = np.nan
     windows.stations.swapaxes(1, 2)[unmeasured] = np.nan
     windows.stations[some(0.3), 1:] = np.nan
 
@@ -66,7 +69,7 @@ def move_elsewhere(windows: Windows, truth: np.ndarray, rng: np.random.Generator
     windows.pollutants *= np.exp(rng.normal(0, 0.15, (count, len(POLLUTANTS), 1)))
     warmer = rng.normal(0, 3, count).astype(np.float32)
     windier = np.exp(rng.normal(0, 0.2, count)).astype(np.float32)
-    for values in (windows.weather, windows.stations, windows.weather_runs):
+    for values in (windows.weather, windows.earlier, windows.stations, windows.weather_runs):
         for variable in ("temperature", "dew_point"):
             series = values[..., WEATHER.index(variable), :]
             series += _along(warmer, series)

@@ -82,13 +82,12 @@ class Corpus:
     def draw(self, count: int, augmentation: Augmentation, rng: np.random.Generator) -> Examples:
         """Draw about `count` examples. Each series gets its share of the chunks, rounded up or down at random."""
         edges = np.floor(self.shares.cumsum() * count / CHUNK + rng.random()).astype(int)
-        return Examples.join(
-            [
-                maker.make(rng.integers(len(maker.origins), size=chunks * CHUNK), augmentation, rng)
-                for maker, chunks in zip(self.makers.values(), np.diff(edges, prepend=0), strict=True)
-                if chunks
-            ]
+        drawn = (
+            maker.make(rng.integers(len(maker.origins), size=chunks * CHUNK), augmentation, rng)
+            for maker, chunks in zip(self.makers.values(), np.diff(edges, prepend=0), strict=True)
+            if chunks
         )
+        return Examples.join(drawn, edges[-1] * CHUNK)
 
 
 def _episodes(target: str, truth: np.ndarray) -> float:

@@ -1,6 +1,6 @@
 """This module makes training examples with the code that serves, and keeps them in half precision."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, fields, replace
 from typing import Any, NamedTuple
 
@@ -14,7 +14,8 @@ from aircast.models.card import Inputs
 from aircast.models.inputs.history import NOBODY, History
 from aircast.models.inputs.neighbours import Neighbours
 from aircast.models.inputs.readers import READERS
-from aircast.models.inputs.version2.windows import NOISE, POLLUTANTS, WEEK_H, Windows, ahead_h
+from aircast.models.inputs.version2.windows import NOISE, POLLUTANTS, Windows, ahead_h
+from aircast.models.nets.ensemble import Member
 from aircast.train.data.augmentation import add_plumes, lose_inputs, move_elsewhere
 from aircast.train.data.simulation import SimulatedProviders
 
@@ -54,13 +55,25 @@ class Examples:
         arrays = {name: array[rows].to(device).float() for name, array in self.arrays.items()}
         return Examples(arrays, *(getattr(self, field.name)[rows].to(device) for field in fields(self)[1:]))
 
+    def read_by(self, member: Member) -> "Examples":
+        """Return a view with only the inputs and the leads that a member has, so that batches are quicker to take."""
+        return replace(self, arrays=member.read(self.arrays), truth=self.truth[:, : member.horizon])
+
     def parts(self, device: torch.device | None = None) -> Iterator["Examples"]:
         return (self.take(slice(start, start + CHUNK), device) for start in range(0, len(self), CHUNK))
 
     @staticmethod
-    def join(parts: list["Examples"]) -> "Examples":
-        arrays = {name: torch.cat([part.arrays[name] for part in parts]) for name in parts[0].arrays}
-        return Examples(arrays, *(torch.cat([getattr(part, f.name) for part in parts]) for f in fields(Examples)[1:]))
+    def join(parts: Iterable["Examples"], count: int) -> "Examples":
+        """Join parts that hold `count` examples in all. Each is copied as it comes, so that none is held twice."""
+        whole: list[Tensor] = []
+        start = 0
+        for part in parts:
+            tensors = [*part.arrays.values(), part.unit, part.truth, part.level, part.series]
+            whole = whole or [each.new_empty(count, *each.shape[1:]) for each in tensors]
+            for joined, each in zip(whole, tensors, strict=True):
+                joined[start : start + len(part)] = each
+            start += len(part)
+        return Examples(dict(zip(part.arrays, whole, strict=False)), *whole[len(part.arrays) :])
 
 
 class ExampleMaker:
@@ -109,7 +122,15 @@ class ExampleMaker:
         hidden: np.ndarray | None = None,
     ) -> Examples:
         """`places` are indices into `stations` and `origins`. The history's hours that are `hidden` have no truth."""
-        parts = []
+        return Examples.join(self._chunks(places, augmentation, rng, hidden), len(places))
+
+    def _chunks(
+        self,
+        places: np.ndarray,
+        augmentation: Augmentation | None,
+        rng: np.random.Generator | None,
+        hidden: np.ndarray | None,
+    ) -> Iterator[Examples]:
         for chunk in np.split(places, range(CHUNK, len(places), CHUNK)):
             if augmentation and rng:
                 windows, truth, scale = self.augmented(chunk, augmentation, rng)
@@ -121,8 +142,7 @@ class ExampleMaker:
             made = self._reader.features(self.inputs, windows)
             arrays = {name: torch.from_numpy(array).half() for name, array in made.arrays.items()}
             rest = made.unit, truth, scale * self._level, np.full(len(chunk), self._series)
-            parts.append(Examples(arrays, *map(torch.from_numpy, rest)))
-        return Examples.join(parts)
+            yield Examples(arrays, *map(torch.from_numpy, rest))
 
     def augmented(
         self, places: np.ndarray, augmentation: Augmentation, rng: np.random.Generator
@@ -141,13 +161,13 @@ class ExampleMaker:
     ) -> Windows:
         stations, origins, ahead = self.stations[places], windows.origins, ahead_h(self.inputs)
         providers = 1 + (rng.random() < SECOND_PROVIDER)
-        slots = self._neighbours.choose(self.history, stations, origins).weather
+        slots = self._neighbours.placed(self.history, stations, origins).weather
         weather_stations = slots[:, 0] if slots.size else np.full(len(places), NOBODY)
 
         def extended(real: np.ndarray, share: float, simulate: Callable[[np.ndarray], np.ndarray]) -> np.ndarray:
             """Real runs are sometimes missing. Where there are none, some examples get simulated ones."""
             real[rng.random(real.shape[:2]) < 0.3 * augmentation.losses] = np.nan
-            lacking = np.isnan(real[..., WEEK_H]).reshape(len(real), -1).all(axis=1)
+            lacking = np.isnan(real[..., -ahead]).reshape(len(real), -1).all(axis=1)
             rows = np.flatnonzero(lacking & (rng.random(len(real)) < share))
             if not len(rows):
                 return real

@@ -11,10 +11,10 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from aircast.models.inputs.history import History
-from aircast.models.inputs.version2.series import DAY_H, means, repeated, triangles
-from aircast.models.inputs.version2.windows import NOISE, WEATHER, WEEK_H
+from aircast.models.inputs.version2.series import DAY_H, present, repeated, zeroed
+from aircast.models.inputs.version2.windows import MONTH_H, NOISE, WEATHER, WEEK_H
 
-USELESS = 0.12  # the share of providers that know nothing
+USELESS = 0.15  # the share of providers that know nothing
 BRIDGED_H = 12  # gaps in the observations up to this long are interpolated, since a run has none
 NOISE_H = 2**17
 
@@ -58,7 +58,7 @@ def red_noise(memory_h: int, count: int, hours: int, rng: np.random.Generator) -
 
 
 class SimulatedProviders:
-    """This class makes runs [examples, ..., WEEK_H + hours ahead] for one network.
+    """This class makes runs [examples, ..., hours of the record and ahead] for one network.
 
     No run reads an hour after the history's.
     """
@@ -69,8 +69,8 @@ class SimulatedProviders:
 
     def weather(self, stations: np.ndarray, origins: np.ndarray, ahead_h: int, rng: np.random.Generator) -> np.ndarray:
         count, hours = len(stations), WEEK_H + ahead_h
-        size = self._error_size(count, ahead_h, 0.4, 1.5, rng)
-        at = self._hours(origins, hours, 1.3 * size, rng)
+        size = self._error_size(count, WEEK_H, ahead_h, 0.4, 1.5, rng)
+        at = self._hours(origins - WEEK_H, hours, 1.3 * size, rng)
         at += self._other_days(count, rng) * (rng.random((count, 1)) < USELESS)
         runs = np.full((count, len(WEATHER), hours), np.nan, np.float32)
         for row, variable in enumerate(WEATHER):
@@ -79,10 +79,10 @@ class SimulatedProviders:
                 if variable == "precipitation":  # rain is missed or comes early, and is spread over more hours
                     mistimed = self._read(variable, stations, at + rng.integers(-36, 37, (count, 1)))
                     wrong = red_noise(12, count, hours, rng) * size > 0.8
-                    truth = means(np.where(wrong, mistimed, truth), triangles(hours, 1))
+                    truth = _smoothed(np.where(wrong, mistimed, truth), 1)
                 runs[:, row] = _spoil(truth, WEATHER_ERRORS[variable], size, rng)
         runs[rng.random(runs.shape[:2]) < 0.1] = np.nan
-        return _cut(runs, rng)
+        return _cut(runs, WEEK_H, rng)
 
     def chemistry(
         self, target: str, stations: np.ndarray, origins: np.ndarray, ahead_h: int, rng: np.random.Generator
@@ -91,32 +91,34 @@ class SimulatedProviders:
 
         Its hourly detail is not the truth's, because a real model says next to nothing about the coming hour.
         """
-        count, hours = len(stations), WEEK_H + ahead_h
-        size = self._error_size(count, ahead_h, 0.2, 1.3, rng)
-        at = self._hours(origins, hours, 2, rng)
+        count, hours = len(stations), MONTH_H + ahead_h
+        size = self._error_size(count, MONTH_H, ahead_h, 0.2, 1.3, rng)
+        at = self._hours(origins - MONTH_H, hours, 2, rng)
         offset = NOISE[target]
         truth, unrelated = (
             np.log(self._read(target, stations, hour).clip(0) + offset)
             for hour in (at, at + self._other_days(count, rng))
         )
         known = (rng.uniform(0.4, 1, (count, 1)) * (rng.random((count, 1)) > USELESS)).astype(np.float32)
-        slow = means(truth - unrelated, triangles(hours, int(rng.choice([5, 9, 14]))))
-        run = np.exp(means(unrelated, triangles(hours, 1)) + known * slow) - offset
-        return _cut(_spoil(run, Errors(0.5, 0.18, 0.42, 0.25, offset, lowest=0), size, rng), rng)
+        slow = _smoothed(truth - unrelated, int(rng.choice([5, 9, 14])))
+        run = np.exp(_smoothed(unrelated, 1) + known * slow) - offset
+        return _cut(_spoil(run, Errors(0.5, 0.18, 0.42, 0.25, offset, lowest=0), size, rng), MONTH_H, rng)
 
     @staticmethod
-    def _error_size(count: int, ahead_h: int, best: float, worst: float, rng: np.random.Generator) -> np.ndarray:
+    def _error_size(
+        count: int, past_h: int, ahead_h: int, best: float, worst: float, rng: np.random.Generator
+    ) -> np.ndarray:
         """Draw each provider's errors as a multiple of the usual. Its record shows those of the first day."""
-        lead = np.concatenate([np.full(WEEK_H, 12), np.arange(12, ahead_h + 12)])
+        lead = np.concatenate([np.full(past_h, 12), np.arange(12, ahead_h + 12)])
         growth = 1 + (lead - 12) / rng.uniform(70, 250, (count, 1))
         return (rng.uniform(best, worst, (count, 1)) * growth).astype(np.float32)
 
     def _hours(
-        self, origins: np.ndarray, hours: int, mistiming_h: np.ndarray | float, rng: np.random.Generator
+        self, before: np.ndarray, hours: int, mistiming_h: np.ndarray | float, rng: np.random.Generator
     ) -> np.ndarray:
-        """Return the columns of the history that a run shows, which are early or late by a drifting amount."""
-        drift = np.rint(mistiming_h * red_noise(48, len(origins), hours, rng)).astype(np.int64)
-        return (origins - self._history.first - WEEK_H + 1)[:, None] + np.arange(hours) + drift
+        """Return the columns of the history that a run shows after the hour `before`, mistimed by a drifting amount."""
+        drift = np.rint(mistiming_h * red_noise(48, len(before), hours, rng)).astype(np.int64)
+        return (before - self._history.first + 1)[:, None] + np.arange(hours) + drift
 
     @staticmethod
     def _other_days(count: int, rng: np.random.Generator) -> np.ndarray:
@@ -128,6 +130,15 @@ class SimulatedProviders:
             self._series[variable] = np.pad(bridged, ((0, 1), (1, 1)), constant_values=np.nan)  # a last row for NOBODY
         series = self._series[variable]
         return series.take(stations[:, None] * series.shape[1] + (at + 1).clip(0, series.shape[1] - 1))
+
+
+def _smoothed(values: np.ndarray, reach: int) -> np.ndarray:
+    """Average [examples, hours] under a triangle that spans `reach` hours either way."""
+    sums = np.pad(np.stack([zeroed(values), present(values)]), ((0, 0), (0, 0), (reach + 2, reach)))
+    for _ in range(2):  # two running sums make a triangle
+        sums = sums.cumsum(axis=2, dtype=float)
+        sums = sums[..., reach + 1 :] - sums[..., : -reach - 1]
+    return (sums[0] / np.where(sums[1] > 0, sums[1], np.nan)).astype(np.float32)
 
 
 def _bridge(values: np.ndarray) -> np.ndarray:
@@ -148,11 +159,11 @@ def _spoil(truth: np.ndarray, errors: Errors, size: np.ndarray, rng: np.random.G
     return spoilt.clip(errors.lowest, errors.highest)
 
 
-def _cut(runs: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+def _cut(runs: np.ndarray, past_h: int, rng: np.random.Generator) -> np.ndarray:
     """Some providers are new and have a short record, and some runs end before the horizon."""
     count, hours = len(runs), runs.shape[-1]
-    first = np.where(rng.random(count) < 0.15, WEEK_H - np.exp(rng.uniform(0, np.log(WEEK_H), count)) + 1, 0)
-    end = np.where(rng.random(count) < 0.5, WEEK_H + rng.integers(1, 97, count), hours)
+    first = np.where(rng.random(count) < 0.2, past_h - np.exp(rng.uniform(0, np.log(past_h), count)) + 1, 0)
+    end = np.where(rng.random(count) < 0.5, past_h + rng.integers(1, 97, count), hours)
     outside = (np.arange(hours) < first.astype(int)[:, None]) | (np.arange(hours) >= end[:, None])
     runs += np.where(outside, np.float32("nan"), np.float32(0)).reshape(count, *[1] * (runs.ndim - 2), hours)
     return runs

@@ -33,7 +33,7 @@ def starter_inputs(target: str) -> Inputs:
         preset="default",
         horizon_h=96,
         window_h=WINDOW_H[POLLUTANTS[target].recipe],
-        neighbours=8,
+        neighbours=12,
         weather_stations=3,
         local=False,
         seasonal=False,

@@ -8,15 +8,14 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from aircast.models.inputs.version2.series import BLOCK_H, DAY_H
-from aircast.models.nets.transformer import EXACT, Transformer
+from aircast.models.nets.corrections import EXACT
+from aircast.models.nets.ensemble import Member, up_to
 from aircast.train.data.examples import Examples
 from aircast.train.fit.losses import RelativeLoss, draw_leads
 
 SHORT_H, SHORT_SHARE = 48, 0.65  # this share of the steps leaves off the later days, which saves a third of their time
 AUTOENCODER_WEIGHT = 0.03
 SPARSITY = 0.4  # λ, the weight of the autoencoder's KL term
-TEACHING_WEIGHT = 1.0
 DAYS_DROPOUT = 0.3  # four weeks of daily means would tell the network the date, and so what happened next
 
 
@@ -90,23 +89,21 @@ def _orthogonalised(matrices: Tensor) -> Tensor:
 
 
 def _dropped(values: Tensor, share: float, rng: np.random.Generator) -> Tensor:
-    return values * torch.from_numpy(rng.random(values.shape) > share).to(values.device) / (1 - share)
+    return values * torch.from_numpy(rng.random(values.shape, np.float32) > share).to(values.device) / (1 - share)
 
 
 class Trainer:
-    """Takes steps of gradient descent on the forecasts' loss, and keeps a running average of the weights."""
+    """A trainer takes steps of gradient descent on one member's loss, and keeps a running average of the weights."""
 
-    def __init__(self, network: Transformer, series: int, weight_decay: float) -> None:
+    def __init__(self, network: Member, series: int, weight_decay: float) -> None:
         self.device = best_device()
         self.network = network.to(self.device).requires_grad_(True)
-        for weights in network.parameters():
-            weights.grad = torch.zeros_like(weights)  # also of parts that an ablation leaves unused
         self.average = copy.deepcopy(network).requires_grad_(False)
         self._loss = RelativeLoss(series).to(self.device)
         hidden = {
             layer.weight
             for name, layer in network.named_modules()
-            if isinstance(layer, nn.Linear) and min(layer.weight.shape) >= 32 and not name.startswith("autoencoder")
+            if isinstance(layer, nn.Linear) and min(layer.weight.shape) >= 32 and "autoencoder" not in name
         }
         self._optimisers = [
             Muon([p for p in network.parameters() if p in hidden], weight_decay),
@@ -122,33 +119,34 @@ class Trainer:
         averaging: float,
         dropout: float,
         rng: np.random.Generator,
-        taught: Tensor | None = None,
+        taught: tuple[Tensor, Tensor] | None = None,
     ) -> None:
         """`averaging` is the share of the running average that the new weights take.
 
-        `dropout` is the share of the summaries and the weather that are hidden.
-        `taught` [examples, 4, horizon] is the output that the first examples of the batch are to have.
+        `dropout` is the share of the summaries that are hidden. The weather loses a third as much, since its forecasts
+        would otherwise seem worse than they are.
+        `taught` is the output [examples, 4, horizon] that the batch's first examples are to have, and their weights.
         """
-        horizon, inputs = batch.truth.shape[1], dict(batch.arrays)
+        horizon, inputs, transformer = self.network.horizon, dict(batch.arrays), self.network.transformer
         if horizon > SHORT_H and rng.random() < SHORT_SHARE:
-            horizon = SHORT_H
-            inputs["series"] = inputs["series"][:, : DAY_H + SHORT_H]
-            inputs["blocks"] = inputs["blocks"][:, : (DAY_H + SHORT_H) // BLOCK_H]
-        inputs["days"] = _dropped(inputs["days"], DAYS_DROPOUT, rng)
+            horizon, inputs = SHORT_H, up_to(inputs, SHORT_H)
+        if transformer:
+            inputs["days"] = _dropped(inputs["days"], DAYS_DROPOUT, rng)
         if dropout:
             exact, summaries = inputs["context"][:, :EXACT], inputs["context"][:, EXACT:]
             inputs["context"] = torch.cat([exact, _dropped(summaries, dropout, rng)], dim=1)
-            inputs["blocks"] = _dropped(inputs["blocks"], dropout, rng)
+            inputs["blocks"] = _dropped(inputs["blocks"], dropout / 3, rng)
         leads = draw_leads(horizon, rng).to(self.device)
         with mixed_precision(self.device):
-            roots = self.network.roots(inputs, leads)
-        reconstruction = self.network.autoencoder.loss(inputs["stations"][:64], SPARSITY)
-        loss = self._loss(roots, batch, leads) + AUTOENCODER_WEIGHT * reconstruction
+            roots = self.network(inputs, leads)
+        loss = self._loss(roots, batch, leads)
+        if transformer:
+            loss = loss + AUTOENCODER_WEIGHT * transformer.autoencoder.loss(inputs["stations"][:64], SPARSITY)
         if taught is not None:
-            taught = taught[..., leads]
-            width = taught[:, 3:] - taught[:, 1:2] + 0.05  # of the 80 % interval
-            loss = loss + TEACHING_WEIGHT * ((roots[: len(taught)] - taught) / width).square().mean()
-        self.network.zero_grad(set_to_none=False)
+            wanted, weight = taught[0][..., leads], taught[1][:, None, None]
+            width = wanted[:, 3:] - wanted[:, 1:2] + 0.05  # of the 80 % interval
+            loss = loss + (weight * ((roots[: len(wanted)] - wanted) / width).square()).mean()
+        self.network.zero_grad()
         loss.backward()
         weights: list[Tensor] = list(self.network.parameters())
         nn.utils.clip_grad_norm_(weights, 1.0, foreach=True)

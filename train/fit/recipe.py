@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 from aircast.core.errors import InputError
 from aircast.core.pollutants import POLLUTANTS
+from aircast.core.variables import VARIABLES, WEATHER
 from aircast.models.card import Preset, Sizes
 
 WINDOW_H = {"msaformer": 5, "mam": 12}  # by paper
@@ -60,6 +61,11 @@ class Recipe:
     def paper(self) -> str:
         """This is the paper whose model and window suit the pollutant."""
         return POLLUTANTS[self.target].recipe
+
+    @property
+    def run_variables(self) -> tuple[str, ...]:
+        """These are all that training may read of model runs. The rest would only take memory."""
+        return VARIABLES if self.preset == "paper" else (self.target, *WEATHER)
 
     @property
     def paper_sizes(self) -> Sizes:

@@ -48,13 +48,13 @@ def challenge(serving: Bundle, archive: Archive, scored: np.ndarray, out: Path, 
     """
     if np.isnan(archive.readings.values[:, COLUMN[serving.target]]).all():
         raise TooEarly("no station has reported it")
-    history = archive.history(serving.target)
+    recipe = replace(Recipe.of(serving.target, serving.card.inputs.preset), horizon_h=serving.horizon_h)
+    history = archive.history(serving.target, run_variables=(*serving.run_variables, *recipe.run_variables))
     truth = np.where(scored[:, None], history.truth(serving.target), np.nan)
     hours = trial_hours(np.flatnonzero(np.isfinite(truth).any(axis=0)) + history.first, serving, history.names)
     first, last = int(hours[0]), int(hours[-1])
 
     tell(f"training a challenger on the hours from {hour_stamp(history.first)} until {hour_stamp(first)}")
-    recipe = replace(Recipe.of(serving.target, serving.card.inputs.preset), horizon_h=serving.horizon_h)
     challenger = train_bundle(recipe, archive, first, out, tell)
     every = 1 if len(history.names) <= MOST_UNTHINNED_STATIONS else THINNED_H
 

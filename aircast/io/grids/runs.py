@@ -129,7 +129,7 @@ class Sampler:
     """A Sampler takes each station's values from the best of a run's files that covers it."""
 
     def __init__(self, sites: Mapping[str, Site], note: Note, reference_c: float = units.REFERENCE_C) -> None:
-        placed = {name: site for name, site in sites.items() if np.isfinite(site.latitude + site.longitude)}
+        placed = {name: site for name, site in sites.items() if site.located}
         if not placed:
             raise InputError("no station in the stations file has a latitude and a longitude")
         if unplaced := [name for name in sites if name not in placed]:

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from aircast.core.errors import InputError
+from aircast.core.pollutants import POLLUTANTS
 from aircast.core.records import LONGEST_RUN_H, Run
 from aircast.core.times import HOUR_S, hour_stamp, stamp
 from aircast.core.variables import VARIABLES
@@ -59,15 +60,20 @@ class RunTable:
             self._db.execute("REPLACE INTO runs VALUES (?, ?, ?, ?, ?, ?, ?, ?)", fields)
         return bool(taken.any())
 
-    def known(self, station: int, origin: int, depth_h: int, at_once: Container[str] = ()) -> list[Run]:
-        """List a station's runs that were issued by the end of the origin and reach into the last `depth_h` hours.
+    def known(self, station: int, origin: int, depths_h: tuple[int, int], at_once: Container[str] = ()) -> list[Run]:
+        """List a station's runs that were issued by the end of the origin and reach into the last hours.
 
+        The first depth holds for all. The second is larger, and holds for providers whose recent runs have pollutants.
         The runs of the providers in `at_once` count in the hour in which they are issued, too.
         """
         query = f"{_SELECT} INDEXED BY runs_by_end WHERE station = ? AND end_hour > ? AND issued_at <= ?"
-        rows = self._db.execute(query, (station, origin - depth_h + 1, (origin + 2) * HOUR_S))
+        (recent, older), issued = (origin - depth_h + 1 for depth_h in depths_h), (origin + 2) * HOUR_S
+        stored = list(map(self._run, self._db.execute(query, (station, recent, issued))))
+        query += " AND end_hour <= ? AND provider = ?"
+        for provider in {run.provider for run in stored if not POLLUTANTS.keys().isdisjoint(run.values)}:
+            stored += map(self._run, self._db.execute(query, (station, older, issued, recent, provider)))
         # Being stored, a run has arrived.
-        runs = (run._replace(arrived_at=None, at_once=run.provider in at_once) for run in map(self._run, rows))
+        runs = (run._replace(arrived_at=None, at_once=run.provider in at_once) for run in stored)
         return [run for run in runs if run.first_origin <= origin]
 
     def stations_issued(self, first: int, last: int) -> list[int]:

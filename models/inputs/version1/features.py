@@ -4,27 +4,26 @@ import numpy as np
 
 from aircast.models.card import Inputs
 from aircast.models.inputs.features import Features
-from aircast.models.inputs.runs import RUN_DEPTH_H
 from aircast.models.inputs.version1.arrays import columns, finished, mean, padded, present, root
 from aircast.models.inputs.version1.modelled import corrected_run, describe_run, fade, standardised
 from aircast.models.inputs.version1.plumes import plume_floor
 from aircast.models.inputs.version1.pollutant import OwnPastV1, describe_neighbours, describe_others, describe_own
 from aircast.models.inputs.version1.weather import describe_weather, wind_vector
-from aircast.models.inputs.version1.windows import RUN_PAST_H, WEATHER, WindowsV1, other_pollutants
+from aircast.models.inputs.version1.windows import RECORD_H, RUN_PAST_H, WEATHER, WindowsV1, other_pollutants
 
 YEAR_H = 8766
 
 
 def features(inputs: Inputs, windows: WindowsV1) -> Features:
     own = describe_own(inputs, windows)
-    run = np.full((len(own.unit), RUN_DEPTH_H + inputs.horizon_h), np.nan, np.float32)
+    run = np.full((len(own.unit), RECORD_H + inputs.horizon_h), np.nan, np.float32)
     run = run if windows.run is None else windows.run
     corrected = corrected_run(windows.own, run)
     arrays = _paper(inputs, windows, own) if inputs.preset == "paper" else _default(inputs, windows, own, corrected)
     arrays = {name: finished(array) for name, array in arrays.items()}
     has_floor = inputs.target == "pm25" and inputs.preset == "default"
     floor = plume_floor(windows.own, own.level, inputs.horizon_h) if has_floor else 0.0
-    return Features(arrays, own.unit, own.last, own.age, corrected, fade(run[:, RUN_DEPTH_H:]), floor)
+    return Features(arrays, own.unit, own.last, own.age, corrected, fade(run[:, RECORD_H:]), floor)
 
 
 def _default(inputs: Inputs, windows: WindowsV1, own: OwnPastV1, corrected: np.ndarray | None) -> dict[str, np.ndarray]:

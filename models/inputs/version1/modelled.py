@@ -3,15 +3,14 @@
 import numpy as np
 
 from aircast.models.card import Inputs
-from aircast.models.inputs.runs import RUN_DEPTH_H
 from aircast.models.inputs.version1.arrays import columns, filled, mean, means, present, ratio, root, spans
 from aircast.models.inputs.version1.pollutant import OwnPastV1
 from aircast.models.inputs.version1.weather import wind_vector
-from aircast.models.inputs.version1.windows import POLLUTANTS, RUN_PAST_H, WindowsV1
+from aircast.models.inputs.version1.windows import POLLUTANTS, RECORD_H, RUN_PAST_H, WindowsV1
 
 FADE_H = 12  # a run's weight falls to nothing over its last hours, so that the forecast does not jump where it ends
-_MEMORY = (0.85 ** np.arange(RUN_DEPTH_H // 24)[::-1]).astype(np.float32)
-_ERROR_SPANS = spans(RUN_DEPTH_H, (0, 1), (1, 4), (0, 24), (0, RUN_DEPTH_H))
+_MEMORY = (0.85 ** np.arange(RECORD_H // 24)[::-1]).astype(np.float32)
+_ERROR_SPANS = spans(RECORD_H, (0, 1), (1, 4), (0, 24), (0, RECORD_H))
 
 
 def by_lead(cycle: np.ndarray, horizon: int) -> np.ndarray:
@@ -39,10 +38,10 @@ def corrected_run(own: np.ndarray, run: np.ndarray) -> np.ndarray:
     (Σ w e + b) / (Σ w + 1), where b is the same mean over all hours of the day.
     """
     roots = root(run, 1.0)
-    error = (root(own[:, -RUN_DEPTH_H:], 1.0) - roots[:, :RUN_DEPTH_H]).reshape(len(run), -1, 24)
+    error = (root(own[:, -RECORD_H:], 1.0) - roots[:, :RECORD_H]).reshape(len(run), -1, 24)
     total, weight = _MEMORY @ filled(error), _MEMORY @ present(error)
     overall = total.sum(axis=1, keepdims=True) / (weight.sum(axis=1, keepdims=True) + 1)
-    future = roots[:, RUN_DEPTH_H:]
+    future = roots[:, RECORD_H:]
     return np.square(np.maximum(future + by_lead(ratio(total + overall, weight + 1), future.shape[1]), 0))
 
 
@@ -67,10 +66,10 @@ def describe_run(
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Channels at each lead [batch, channels, leads] and in the window [batch, channels, window], and a summary."""
     unit, horizon = own.unit[:, None], inputs.horizon_h
-    run = np.full((len(unit), RUN_DEPTH_H + horizon), np.nan, np.float32) if windows.run is None else windows.run
+    run = np.full((len(unit), RECORD_H + horizon), np.nan, np.float32) if windows.run is None else windows.run
     roots = root(run, unit)
-    past, future = roots[:, :RUN_DEPTH_H], roots[:, RUN_DEPTH_H:]
-    error = root(windows.own[:, -RUN_DEPTH_H:], unit) - past
+    past, future = roots[:, :RECORD_H], roots[:, RECORD_H:]
+    error = root(windows.own[:, -RECORD_H:], unit) - past
     channels = standardised(inputs, windows.modelled)
     smoothed = smooth(channels, 4)
     change = smoothed[..., RUN_PAST_H:] - by_lead(smoothed[..., :RUN_PAST_H], horizon)

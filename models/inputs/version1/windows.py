@@ -7,7 +7,6 @@ import numpy as np
 from aircast.models.card import Inputs
 from aircast.models.inputs.history import NOBODY, History
 from aircast.models.inputs.neighbours import Choice
-from aircast.models.inputs.runs import RUN_DEPTH_H
 
 # Variables that aircast has learnt of since are not read.
 POLLUTANTS = ("pm25", "pm10", "o3", "no2", "so2", "co")
@@ -17,6 +16,7 @@ WEATHER = (
 )
 DAYS = 14
 NEAR_H, OTHERS_H, WEATHER_H, RUN_PAST_H = 24, 24, 48, 24
+RECORD_H = 7 * 24  # of the past runs of the target
 
 
 @dataclass
@@ -33,7 +33,7 @@ class WindowsV1:
     links: np.ndarray  # [batch, slots, 4], as in Choice
     weather: np.ndarray  # [WEATHER, batch, slots, WEATHER_H]
     modelled: np.ndarray  # [batch, Inputs.modelled, RUN_PAST_H + horizon]
-    run: np.ndarray | None = None  # [batch, RUN_DEPTH_H + horizon]: the modelled target; None if nobody has a run
+    run: np.ndarray | None = None  # [batch, RECORD_H + horizon]: the modelled target; None if nobody has a run
 
 
 def other_pollutants(target: str) -> list[str]:
@@ -62,7 +62,7 @@ def read_windows(
     run = None
     modelled = np.full((len(stations), len(inputs.modelled), RUN_PAST_H + horizon), np.nan, np.float32)
     if history.runs:
-        run = history.runs.window([target], stations, origins, RUN_DEPTH_H, horizon)[:, 0]
+        run = history.runs.window([target], stations, origins, RECORD_H, horizon)[:, 0]
         if inputs.modelled:
             modelled = history.runs.window(list(inputs.modelled), stations, origins, RUN_PAST_H, horizon)
     return WindowsV1(

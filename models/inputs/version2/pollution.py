@@ -4,8 +4,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from aircast.models.inputs.version2.providers import RECORD, consensus
+from aircast.models.inputs.version2.providers import RECORD, Kind, consensus
 from aircast.models.inputs.version2.series import (
+    BLOCK_H,
+    BLOCKS,
     DAY_H,
     columns,
     correlation,
@@ -23,7 +25,7 @@ from aircast.models.inputs.version2.series import (
     weigh,
     zeroed,
 )
-from aircast.models.inputs.version2.windows import DAYS, NEAR_H, NOISE, WEEK_H, Windows
+from aircast.models.inputs.version2.windows import DAYS, MONTH_H, NEAR_H, NOISE, WEEK_H, Windows
 
 UNKNOWN_LEVEL = 10  # times the noise: what is assumed of a station until it or a neighbour has a value
 NEIGHBOUR_FEATURES, NEAR_SUMMARY = 16, 11
@@ -33,7 +35,8 @@ _DAY_SPANS = spans(DAYS, (0, 1), (1, 2), (2, 4), (0, 7), (0, 14), (0, DAYS))
 _HOUR_SPANS = spans(48, (0, 3), (3, 6), (6, 12), (12, 18), (18, 24), (24, 27))
 _STEP_SPANS = spans(WEEK_H - 1, (0, 3), (0, 12), (0, 47), (0, WEEK_H))
 _OTHER_SPANS = spans(DAY_H, (0, 1), (1, 2), (2, 4), (4, 12), (0, DAY_H))
-_ERROR_SPANS = spans(WEEK_H, (0, 1), (1, 4), (0, DAY_H))
+_ERROR_SPANS = spans(DAY_H, (0, 1), (1, 4), (0, DAY_H))
+_CHEMISTRY = Kind(DAY_H, memory=0.93, marked=0.05, importance=np.ones(1, np.float32), corrected=1.0)
 _NOISES = np.array(list(NOISE.values()), np.float32)[:, None]
 
 
@@ -46,6 +49,8 @@ class OwnPast(NamedTuple):
     anchor: np.ndarray  # [batch, 1] its root
     recent: np.ndarray  # [batch, WEEK_H] roots
     cycles: np.ndarray  # [batch, 3, 24] roots at leads 1 to 24, under each of _MEMORIES
+    month: np.ndarray  # [batch, MONTH_H] roots
+    departures: np.ndarray  # [batch, blocks] the same less their daily cycle, with 0 in each gap
     weekly: np.ndarray  # [batch, WEEK_H] how far each coming hour of the week lay above its time of day
     summary: np.ndarray  # [batch, features]
     days: np.ndarray  # [batch, features] of the long history
@@ -82,7 +87,8 @@ def describe_own(windows: Windows, noise: float) -> OwnPast:
     typical, anchor = root(level, unit), root(now, unit)
     cycles = filled(root(ratio(_MEMORIES @ days, _MEMORIES @ seen), unit[:, None]), typical[:, None])
     roots = np.sqrt(days / unit[:, None])
-    recent = root(windows.own[:, -WEEK_H:], unit)
+    month = root(windows.own, unit)
+    recent = month[:, -WEEK_H:]
     # Unlike the root of the mean, the mean of the roots is hardly moved by one episode.
     steady = np.einsum("bdh->bh", roots) / (np.einsum("bdh->bh", seen) + 1e-6)
     departures = (roots - steady[:, None]) * seen
@@ -121,7 +127,8 @@ def describe_own(windows: Windows, noise: float) -> OwnPast:
     )
     missing = 1 - counts / (DAY_H * _DAY_SPANS.sum(axis=0))
     history = columns(3 * ratio(total(departures), day_counts), 3 * (steady - mean(steady)), missing)
-    return OwnPast(unit[:, 0], last, age, anchor, recent, cycles, weekly, summary, history)
+    blocks = weigh(departures, BLOCKS / BLOCK_H).reshape(len(days), -1)
+    return OwnPast(unit[:, 0], last, age, anchor, recent, cycles, month, blocks, weekly, summary, history)
 
 
 def describe_pollutants(windows: Windows, unit: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -201,16 +208,18 @@ def describe_chemistry(windows: Windows, own: OwnPast) -> tuple[np.ndarray, np.n
     The series are the runs' departure from the station's daily cycle, that smoothed, their cover and their skill.
     """
     batch, providers, hours = windows.target_runs.shape
-    ahead = hours - WEEK_H
+    ahead = hours - MONTH_H
     if not providers:
         return np.zeros((batch, 4, DAY_H + ahead), np.float32), np.zeros((batch, RECORD + 3), np.float32)
     runs = root(windows.target_runs, own.unit[:, None, None])
     # A model's bias is mostly a factor. It is taken out first, and then what remains at each hour of the day.
-    paired = present(runs[..., :WEEK_H] + own.recent[:, None])
-    runs *= ((dot(zeroed(own.recent)[:, None], paired) + 1) / (dot(zeroed(runs[..., :WEEK_H]), paired) + 1))[..., None]
-    values, cover, skill, record = (x[:, 0] for x in consensus(own.recent[:, None], runs[:, :, None], DAY_H))
-    shown = slice(WEEK_H - DAY_H, None)
-    departure = zeroed(values[:, shown] - repeated(own.cycles[:, 0], DAY_H + ahead)) * cover[:, shown]
+    paired = present(runs[..., :MONTH_H] + own.month[:, None])
+    runs *= ((dot(zeroed(own.month)[:, None], paired) + 1) / (dot(zeroed(runs[..., :MONTH_H]), paired) + 1))[..., None]
+    joint = consensus(own.month[:, None], runs[:, :, None], _CHEMISTRY)
+    shown = slice(MONTH_H - DAY_H, None)
+    values, cover, skill = joint.values[:, 0, shown], joint.cover[:, 0, shown], joint.skill[:, shown]
+    slope = 2.5 * skill * np.exp(-joint.record[..., -1].clip(0))  # less for a run that swings too much
+    departure = zeroed(values - repeated(own.cycles[:, 0], DAY_H + ahead)) * cover * slope
     smoothed = weigh(departure, triangles(DAY_H + ahead, 8)) / 9
-    series = np.stack([2 * departure, 2 * smoothed, cover[:, shown], 2 * skill[:, shown]], axis=1)
-    return series, columns(record, 2 * means(own.recent - values[:, :WEEK_H], _ERROR_SPANS))
+    errors = means((own.recent[:, -DAY_H:] - values[:, :DAY_H]) * cover[:, :DAY_H], _ERROR_SPANS)
+    return np.stack([2 * departure, 2 * smoothed, cover, 2 * skill], axis=1), columns(joint.record, 2 * errors)

@@ -6,6 +6,7 @@ import numpy as np
 
 DAY_H = 24
 BLOCK_H = 3  # the network sees weather as means of this many hours
+PERIOD = DAY_H // BLOCK_H
 LIMIT = 8.0  # no input is larger, so a wild value bends nothing and FP16 is safe
 
 
@@ -64,13 +65,13 @@ def triangles(length: int, reach: int) -> np.ndarray:
     return (1 - np.abs(steps - steps[:, None]) / (reach + 1)).clip(0).astype(np.float32)
 
 
-_BLOCKS = np.eye(DAY_H // BLOCK_H, dtype=np.float32).repeat(BLOCK_H, axis=0)
+BLOCKS = np.eye(PERIOD, dtype=np.float32).repeat(BLOCK_H, axis=0)  # weights that sum a day's hours by block
 
 
 def in_blocks(values: np.ndarray) -> np.ndarray:
     """Average whole days of hourly values over each BLOCK_H hours."""
     *rest, hours = values.shape
-    return means(values.reshape(*rest, hours // DAY_H, DAY_H), _BLOCKS).reshape(*rest, hours // BLOCK_H)
+    return means(values.reshape(*rest, hours // DAY_H, DAY_H), BLOCKS).reshape(*rest, hours // BLOCK_H)
 
 
 @cache

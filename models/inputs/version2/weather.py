@@ -8,16 +8,32 @@ from typing import NamedTuple
 
 import numpy as np
 
+from aircast.models.inputs.version2 import channels
+from aircast.models.inputs.version2.channels import (
+    CHANNELS,
+    EAST,
+    FROM_BASIC,
+    HUMIDITY,
+    NORTH,
+    RAIN,
+    SCALARS,
+    SPEED,
+    TREND,
+    TREND_H,
+    VAPOUR,
+    WARMTH,
+    WIND,
+)
 from aircast.models.inputs.version2.pollution import OwnPast
-from aircast.models.inputs.version2.providers import RECORD, consensus
+from aircast.models.inputs.version2.providers import RECORD, Kind, consensus
+from aircast.models.inputs.version2.response import Regressors, regressors, respond
 from aircast.models.inputs.version2.series import (
     BLOCK_H,
-    DAY_H,
+    PERIOD,
     by_time_of_day,
     columns,
     correlation,
     filled,
-    in_blocks,
     mean,
     means,
     present,
@@ -25,20 +41,22 @@ from aircast.models.inputs.version2.series import (
     spans,
     zeroed,
 )
-from aircast.models.inputs.version2.windows import WEEK_H, Windows, once
+from aircast.models.inputs.version2.windows import WEATHER, WEEK_H, Windows, once
 
-CHANNELS = 11
-WARMTH, VAPOUR, TREND, HUMIDITY, SPEED, RAIN, CLOUD, MIXING, SUN, EAST, NORTH = range(CHANNELS)
-WIND = slice(EAST, None)
-RELATIVE = slice(TREND)  # channels whose level differs by climate
-ABSOLUTE = slice(HUMIDITY, CLOUD)  # channels whose level means the same everywhere
+RELATIVE = slice(WARMTH, VAPOUR + 1)  # channels whose level differs by climate
+ABSOLUTE = [SPEED, HUMIDITY, RAIN]  # channels whose level means the same everywhere
 MSAFORMER_H, MAM_H = 5, 12  # the papers' windows
-PERIOD = DAY_H // BLOCK_H
 WEEK = WEEK_H // BLOCK_H
 _SHOWN = slice(WEEK - PERIOD, None)  # the blocks of the last day and the days ahead
-_CORRECTED = np.array([[channel not in (RAIN, EAST, NORTH)] for channel in range(CHANNELS)], np.float32)
+_WEATHER = Kind(
+    PERIOD,
+    memory=0.85,
+    marked=0.2,
+    importance=np.array([0.5, 0.5, 0.3, 0.7, 1.5, 1.5, 0.7], np.float32),  # real runs are best at warmth and vapour
+    corrected=np.array([[channel not in (RAIN, EAST, NORTH)] for channel in range(CHANNELS)], np.float32),
+)
 _SPANS = spans(MAM_H, (0, 1), (1, 2), (2, 5))
-_RECORDED = [WARMTH, VAPOUR, SPEED, EAST, NORTH]
+_PRESSURE_SPANS = spans(WEEK_H, (0, 2), (22, 26), (0, WEEK_H))
 
 
 class WeatherFeatures(NamedTuple):
@@ -51,110 +69,90 @@ class WeatherFeatures(NamedTuple):
     wind: np.ndarray  # [batch, 2] east and north, pointing to where the air comes from
 
 
-def _log_saturation(celsius: np.ndarray) -> np.ndarray:
-    """Apply Magnus's formula for the pressure of saturated water vapour, less its constant."""
-    return 17.625 * celsius / (243.04 + celsius)
+class _Common(NamedTuple):
+    """This part of the weather's description is the same for every pollutant."""
 
-
-def _channels(weather: np.ndarray) -> np.ndarray:
-    """Turn [..., WEATHER, hours] into [..., CHANNELS, hours], scaled so that a change of 1 is a marked one."""
-    temperature, dew_point, humidity, pressure, speed, direction, rain, cloud, mixing, sun = np.moveaxis(weather, -2, 0)
-    saturation = _log_saturation(temperature)
-    humidity = filled(humidity / 100, np.exp(np.minimum(_log_saturation(dew_point) - saturation, 0)))
-    # Only the change over 3 h is used, since some sources give the station's pressure and some that at sea level.
-    trend = np.full_like(pressure, np.nan)
-    trend[..., 3:] = pressure[..., 3:] - pressure[..., :-3]
-    strength = np.sqrt(speed / 2)
-    angle = direction * np.float32(np.pi / 180)
-    channels = [
-        temperature / 4,
-        3 * (np.log(humidity + 0.01) + saturation),
-        trend / 1.5,
-        4 * (humidity - 0.6),
-        1.5 * np.log(speed + 0.5) - 1.3,
-        2 * np.sqrt(np.sqrt(rain)),
-        cloud / 50 - 1,
-        np.log(mixing + 50) - 6,
-        np.sqrt(np.maximum(sun, 0)) / 8 - 1,
-        strength * np.sin(angle),
-        strength * np.cos(angle),
-    ]
-    return np.stack(channels, axis=-2)
-
-
-def _combine(windows: Windows) -> tuple[np.ndarray, ...]:
-    """Join the observed weather to the providers'. This part is the same for every pollutant."""
-    batch, providers, _, hours = windows.weather_runs.shape
-    steps = hours // BLOCK_H
-    hourly = _channels(windows.weather)
-    series = np.full((batch, CHANNELS, steps), np.nan, np.float32)
-    series[..., :WEEK] = observed = in_blocks(hourly)
-    cover = present(series[..., _SHOWN])
-    skill = np.zeros((batch, 1, steps - WEEK + PERIOD), np.float32)
-    record = np.zeros((batch, CHANNELS, RECORD), np.float32)
-    if providers:
-        forecast = consensus(observed, in_blocks(_channels(windows.weather_runs)), PERIOD, _CORRECTED)
-        series = filled(series, forecast.values)
-        cover = np.maximum(cover, forecast.cover[..., _SHOWN])
-        skill = forecast.skill[:, _RECORDED, _SHOWN].mean(axis=1, keepdims=True)
-        record = forecast.record
-
-    # The days ahead have a small weight, so that they stand in for the past week where it is not known.
-    cycle = means(series, by_time_of_day((1.0,) * 7 + (0.02,) * (steps // PERIOD - 7), PERIOD))
-    level = mean(cycle)
-    departures = zeroed(series - repeated(cycle, steps))
-    stations = _channels(windows.stations)[..., -MSAFORMER_H:]
-    return hourly[..., -MAM_H:], stations, zeroed(series[..., _SHOWN]), departures, cycle, level, cover, skill, record
+    features: WeatherFeatures  # with the wind by the compass, and only the blocks and the summary that need no more
+    week: np.ndarray  # [batch, scalars, WEEK]: departures from the daily cycle
+    shown: np.ndarray  # the same for the last day and the days ahead
+    month: Regressors
+    compass_blocks: np.ndarray
+    compass_summary: np.ndarray
 
 
 def describe_weather(windows: Windows, own: OwnPast, slots: int, compass: bool) -> WeatherFeatures:
-    """Without `compass`, wind is known only against the direction from which the station's air was dirty this week."""
+    """Without `compass`, wind is known only against the direction from which the station's air has been dirty."""
     batch, providers = windows.weather_runs.shape[:2]
-    if batch > 1 and not providers and np.isnan(windows.weather).all() and np.isnan(windows.stations).all():
+    observed = {name: getattr(windows, name) for name in ("stations", "weather", "earlier")}
+    if batch > 1 and not providers and all(np.isnan(values).all() for values in observed.values()):
         # Many networks have no weather at all, and then every row is the same.
-        first = {name: getattr(windows, name)[:1] for name in ("weather", "stations", "weather_runs")}
-        row = describe_weather(
-            replace(windows, **first, memo=None), OwnPast._make(part[:1] for part in own), slots, compass
-        )
+        first = replace(windows, **{name: values[:1] for name, values in observed.items()}, memo=None)
+        first.weather_runs = windows.weather_runs[:1]
+        row = describe_weather(first, OwnPast._make(part[:1] for part in own), slots, compass)
         return WeatherFeatures._make(np.broadcast_to(part, (batch, *part.shape[1:])) for part in row)
-    hourly, stations, series, departures, cycle, level, cover, skill, record = once(windows.memo, _combine, windows)
-    pollution = zeroed(in_blocks(own.recent - repeated(own.cycles[:, 0], WEEK_H)))
-    pollution = pollution - mean(pollution)
-    response = correlation(departures[..., :WEEK], pollution[:, None], floor=0.3)  # [batch, CHANNELS]
-    dirty = 2 * response[:, None, WIND]
-    departures = departures[..., _SHOWN]
-    blocks = [
-        cover[:, :EAST] * departures[:, :EAST],
-        cover[:, ABSOLUTE] * series[:, ABSOLUTE],
-        repeated((cycle - level)[:, [WARMTH, SPEED]], series.shape[-1]),
-        dirty @ (cover[:, WIND] * departures[:, WIND]),
-        response[:, None, :EAST] @ (cover[:, :EAST] * departures[:, :EAST]),
-        cover[:, [WARMTH, SPEED, RAIN]],
-        2 * skill,
-        compass * cover[:, WIND] * series[:, WIND],
-    ]
+    common = once(windows.memo, _describe_common, windows, slots)
+    hours, stations, blocks, summary, wind = common.features
+    response = respond(common.month, own.departures)
+    lately = own.departures[:, -WEEK:]
+    weekly = correlation(common.week, (lately - mean(lately))[:, None], floor=0.3)  # [batch, scalars]
 
-    hourly = hourly.copy()
-    wind = filled(hourly[:, WIND, -1], filled(hourly[:, WIND, -2], series[:, WIND, PERIOD - 1]))
     # The wind's components are taken along the dirty direction, and along the wind of the moment.
-    axes = np.concatenate([dirty, wind[:, None]], axis=1)
-    hourly[:, RELATIVE] -= level[:, RELATIVE]
-    hourly[:, WIND] = axes @ hourly[:, WIND]
-    several = np.full((batch, slots, CHANNELS, MSAFORMER_H), np.nan, np.float32)
-    several[:, : stations.shape[1]] = stations
-    several[:, :, RELATIVE] -= level[:, None, RELATIVE]
-    several[:, :, WIND] = axes[:, None] @ several[:, :, WIND]
-    levels = means(hourly, _SPANS)
+    axes = np.concatenate([response.dirty, wind[:, None]], axis=1)
+    hours, stations = hours.copy(), stations.copy()
+    hours[:, WIND] = axes @ hours[:, WIND]
+    stations[:, :, WIND] = axes[:, None] @ stations[:, :, WIND]
+    levels = means(hours, _SPANS)
     levels[..., 1:] = 2 * (levels[..., 1:] - levels[..., :1])
-    summary = columns(
-        levels,
-        present(levels[:, [WARMTH, HUMIDITY, SPEED], 0]),
-        level[:, WARMTH] / 3 - 1.3,
-        2 * response[:, :EAST],
-        np.hypot(dirty[:, 0, 0], dirty[:, 0, 1]),
-        record[:, _RECORDED],
-        compass * wind,
-    )
+    around = mean(stations[:, 1:, : TREND + 1, -1].swapaxes(1, 2))[..., 0] - hours[:, : TREND + 1, -1]
     return WeatherFeatures(
-        hourly, several.reshape(batch, -1, MSAFORMER_H), np.concatenate(blocks, axis=1), summary, wind
+        hours,
+        stations.reshape(batch, -1, MSAFORMER_H),
+        np.concatenate([blocks, response.blocks, weekly[:, None] @ common.shown, compass * common.compass_blocks], 1),
+        columns(levels, 2 * around, 2 * weekly, response.summary, summary, compass * common.compass_summary),
+        wind,
     )
+
+
+def _describe_common(windows: Windows, slots: int) -> _Common:
+    series, cover, skill, record = _join_runs(windows)
+    batch, _, steps = series.shape
+    # The days ahead have a small weight, so that they stand in for the past week where it is not known.
+    cycle = means(series, by_time_of_day((1.0,) * 7 + (0.02,) * (steps // PERIOD - 7), PERIOD))
+    level = mean(cycle)
+    departures = zeroed(series[:, SCALARS] - repeated(cycle[:, SCALARS], steps))
+    shown, absolute = cover[:, SCALARS] * departures[..., _SHOWN], cover * zeroed(series[..., _SHOWN])
+    earlier = channels.hourly(windows.earlier)
+    month = regressors(np.concatenate([earlier, series[:, :FROM_BASIC]], axis=2), cover[:, :FROM_BASIC])
+    swings = repeated((cycle - level)[:, [WARMTH, SPEED]], shown.shape[2])
+    blocks = np.concatenate([shown, absolute[:, ABSOLUTE], swings, cover[:, [WARMTH, SPEED, RAIN]], 2 * skill], axis=1)
+
+    hours = channels.hourly(windows.weather[..., -MAM_H - TREND_H :])[..., TREND_H:]
+    hours[:, RELATIVE] -= level[:, RELATIVE]
+    stations = np.full((batch, slots, CHANNELS, MSAFORMER_H), np.nan, np.float32)
+    stations[:, : windows.stations.shape[1]] = channels.hourly(windows.stations)[..., -MSAFORMER_H:]
+    stations[:, :, RELATIVE] -= level[:, None, RELATIVE]
+    wind = filled(hours[:, WIND, -1], filled(hours[:, WIND, -2], absolute[:, WIND, PERIOD - 1]))
+    pressure = means(windows.weather[:, WEATHER.index("pressure")], _PRESSURE_SPANS)
+    summary = columns(
+        present(hours[:, [WARMTH, HUMIDITY, SPEED], -1]),
+        level[:, WARMTH] / 3 - 1.3,
+        2 * (level[:, :FROM_BASIC, 0] - month.level)[:, SCALARS],
+        (pressure[:, :2] - pressure[:, 2:]) / 5,
+        record[:, [EAST, NORTH, SPEED, WARMTH, VAPOUR]],
+    )
+    features = WeatherFeatures(hours, stations, blocks, summary, wind)
+    compass_summary = columns(wind, means(hours[:, WIND], _SPANS[:, 1:]), month.level[:, WIND])
+    return _Common(features, departures[..., :WEEK], shown, month, absolute[:, WIND], compass_summary)
+
+
+def _join_runs(windows: Windows) -> tuple[np.ndarray, ...]:
+    """Return the observed blocks followed by the providers', the shown blocks' cover and skill, and the record."""
+    batch, providers, _, hours = windows.weather_runs.shape
+    series = np.full((batch, CHANNELS, hours // BLOCK_H), np.nan, np.float32)
+    series[..., :WEEK] = observed = channels.by_block(windows.weather)
+    cover = present(series[..., _SHOWN])
+    if not providers:
+        return series, cover, 0 * cover[:, :1], np.zeros((batch, len(_WEATHER.importance), RECORD), np.float32)
+    runs = consensus(observed, channels.by_block(windows.weather_runs), _WEATHER)
+    cover = np.maximum(cover, runs.cover[..., _SHOWN])
+    return filled(series, runs.values), cover, runs.skill[:, None, _SHOWN], runs.record

@@ -9,25 +9,27 @@ import numpy as np
 from aircast.models.card import Inputs
 from aircast.models.inputs.history import History
 from aircast.models.inputs.neighbours import Choice
-from aircast.models.inputs.version2.series import DAY_H
+from aircast.models.inputs.version2.series import BLOCK_H, DAY_H
 
 # Trained weights depend on these lists and lengths, so they do not follow the tables in `aircast.core`.
 NOISE = {"pm25": 2.0, "pm10": 3.0, "o3": 2.0, "no2": 2.0, "so2": 2.0, "co": 50.0}  # an analyser's, in µg/m³
 POLLUTANTS = tuple(NOISE)
 WEATHER = (
+    "wind_direction",
+    "wind_speed",
+    "relative_humidity",
     "temperature",
     "dew_point",
-    "relative_humidity",
     "pressure",
-    "wind_speed",
-    "wind_direction",
     "precipitation",
     "cloud_cover",
     "boundary_layer_height",
     "shortwave_radiation",
 )
-DAYS = 28  # of the target at the station itself
-WEEK_H = 7 * DAY_H  # of the local weather, and of each provider's record
+BASIC = 5  # the first of WEATHER, which are read for all of DAYS
+DAYS = 28  # of the target at the station itself, and of each provider's record of it
+MONTH_H = DAYS * DAY_H
+WEEK_H = 7 * DAY_H  # of the hourly weather, and of each provider's record of it
 NEAR_H = 48
 STATIONS_H = 8  # of the weather at several stations: MSAFormer's five hours, and three more for the pressure's trend
 Result = TypeVar("Result")
@@ -44,8 +46,9 @@ class Windows:
     near: np.ndarray  # [batch, slots, NEAR_H]: the target at the neighbours
     links: np.ndarray  # [batch, slots, 4], as in Choice
     weather: np.ndarray  # [batch, WEATHER, WEEK_H]: each variable from the first weather station that has it now
+    earlier: np.ndarray  # [batch, BASIC, blocks]: the same in the three weeks before, at the middle of each block
     stations: np.ndarray  # [batch, slots, WEATHER, STATIONS_H]
-    target_runs: np.ndarray  # [batch, providers, WEEK_H + whole days ahead]
+    target_runs: np.ndarray  # [batch, providers, MONTH_H + whole days ahead]
     weather_runs: np.ndarray  # [batch, providers, WEATHER, WEEK_H + whole days ahead]
     memo: dict | None = None  # shared with other pollutants' windows that have the same weather
 
@@ -69,32 +72,38 @@ def read_windows(
 ) -> Windows:
     origins = np.broadcast_to(origins, stations.shape)
     memo = history.memo((stations.tobytes(), origins.tobytes(), choice.weather.tobytes(), ahead_h(inputs)))
-    weather, several = once(memo, _observed_weather, history, origins, choice)
+    weather, earlier, several = once(memo, _observed_weather, history, origins, choice)
     return Windows(
         origins=origins,
-        own=history.observed(inputs.target, stations, origins, DAYS * DAY_H),
+        own=history.observed(inputs.target, stations, origins, MONTH_H),
         usual=_usual(inputs, history, stations, origins),
         pollutants=np.stack([history.observed(name, stations, origins, DAY_H) for name in POLLUTANTS], axis=1),
         near=history.observed(inputs.target, choice.neighbours, origins[:, None], NEAR_H),
         links=choice.links,
         weather=weather,
+        earlier=earlier,
         stations=several,
-        target_runs=history.runs.by_provider([inputs.target], stations, origins, WEEK_H, ahead_h(inputs))[:, :, 0],
+        target_runs=history.runs.by_provider([inputs.target], stations, origins, MONTH_H, ahead_h(inputs))[:, :, 0],
         weather_runs=once(memo, history.runs.by_provider, WEATHER, stations, origins, WEEK_H, ahead_h(inputs)),
         memo=memo,
     )
 
 
-def _observed_weather(history: History, origins: np.ndarray, choice: Choice) -> tuple[np.ndarray, np.ndarray]:
+def _observed_weather(history: History, origins: np.ndarray, choice: Choice) -> tuple[np.ndarray, ...]:
     batch = np.arange(len(origins))
     several = np.full((*choice.weather.shape, len(WEATHER), STATIONS_H), np.nan, np.float32)
     weather = np.full((len(origins), len(WEATHER), WEEK_H), np.nan, np.float32)
+    earlier = np.full((len(origins), BASIC, (MONTH_H - WEEK_H) // BLOCK_H), np.nan, np.float32)
     for row, variable in enumerate(WEATHER):
         if several.size and history.has(variable):
             several[:, :, row] = recent = history.observed(variable, choice.weather, origins[:, None], STATIONS_H)
             heard = ~np.isnan(recent).all(axis=2)
-            weather[:, row] = history.observed(variable, choice.weather[batch, heard.argmax(axis=1)], origins, WEEK_H)
-    return weather, several
+            source = choice.weather[batch, heard.argmax(axis=1)]
+            values = history.observed(variable, source, origins, MONTH_H if row < BASIC else WEEK_H)
+            weather[:, row] = values[:, -WEEK_H:]
+            if row < BASIC:
+                earlier[:, row] = values[:, 1:-WEEK_H:BLOCK_H]
+    return weather, earlier, several
 
 
 def _usual(inputs: Inputs, history: History, stations: np.ndarray, origins: np.ndarray) -> np.ndarray:
