@@ -14,7 +14,7 @@ import msgspec
 import numpy as np
 
 from aircast.core import scores
-from aircast.core.records import Readings
+from aircast.core.records import Readings, Site
 from aircast.core.times import parse_hour
 from aircast.core.variables import VARIABLES, WEATHER
 from aircast.io.sites import read_sites
@@ -92,7 +92,8 @@ def cases(whole, first, last):
     yield f"After {SILENT_H} h of silence", replace(whole, readings=speaking), whole, last_silent
     yield "No weather readings", replace(whole, readings=blanked(readings, IS_WEATHER)), whole, True
     alone = msgspec.structs.replace(card, inputs=msgspec.structs.replace(card.inputs, stations={}))
-    yield "No neighbours", replace(whole, bundle=Bundle(path, alone), sites={}), whole, True
+    far_apart = {name: Site(0, 2 * row) for row, name in enumerate(readings.names)}
+    yield "No neighbours", replace(whole, bundle=Bundle(path, alone), sites=far_apart), whole, True
     if whole.runs:
         late = [run._replace(issued_at=run.issued_at + LATE_H * 3600) for run in whole.runs]
         yield f"Runs {LATE_H} h late", replace(whole, runs=late), whole, True
