@@ -8,6 +8,10 @@ import sys
 import time
 from pathlib import Path
 
+import aircast  # noqa: F401
+
+# isort: split
+# aircast comes first, as in its commands, so that numpy starts no BLAS threads whose spinning would be counted.
 import numpy as np
 
 from aircast.core.records import Readings, Site
