@@ -56,7 +56,7 @@ def test_an_exceedance_and_a_dead_daemon_reach_their_own_audiences(tmp_path):
     assert posted("/air") == {("firing", "AircastExceedancePredicted")}
     assert "Exceedance" not in str((mailbox.subjects(KEEPER), posted("/health")))
     down = next(mail for mail in mailbox.mails if mail["Subject"] == "[firing] AircastDown")
-    assert "Read the journal's last lines" in down.get_body(["plain"]).get_content()
+    assert "The journal's last lines" in down.get_body(["plain"]).get_content()
 
 
 @pytest.mark.parametrize(
