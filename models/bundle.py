@@ -129,7 +129,10 @@ class Bundle:
     def _features_agree(self) -> bool:
         """Whether today's code turns the reference cases' raw windows into the inputs that training saw."""
         raw = {key.removeprefix(_WINDOWS): array for key, array in self._reference.items() if key.startswith(_WINDOWS)}
-        arrays = self.reader.features(self.card.inputs, self.reader.windows(**raw)).arrays
+        try:
+            arrays = self.reader.features(self.card.inputs, self.reader.windows(**raw)).arrays
+        except (TypeError, ValueError):  # the windows have other names or shapes
+            return False
         return {name: array.shape[1:] for name, array in arrays.items()} == self.card.shapes and all(
             np.allclose(arrays[name], array, atol=FEATURE_TOLERANCE) for name, array in self.reference_inputs.items()
         )
