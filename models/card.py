@@ -29,6 +29,10 @@ class Station(Struct, frozen=True):
     weather: list[str]  # whose weather it reads, best first
     usual: list[float] = []  # its mean in µg/m³ at each hour of the UTC day; empty if it has too short a history
 
+    @property
+    def others(self) -> list[str]:
+        return [*self.weather, *(link.name for link in self.neighbours)]
+
 
 class Inputs(Struct, frozen=True):
     """This says what a network reads, and how it is scaled."""
@@ -56,8 +60,7 @@ class Inputs(Struct, frozen=True):
     @property
     def named(self) -> set[str]:
         """These are the stations that it knows, and those that they read."""
-        read = ((*station.weather, *(link.name for link in station.neighbours)) for station in self.stations.values())
-        return set(self.stations).union(*read)
+        return set(self.stations).union(*(station.others for station in self.stations.values()))
 
     @property
     def leads(self) -> tuple[int, ...]:

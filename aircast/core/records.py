@@ -84,6 +84,9 @@ class Site(NamedTuple):
         return math.isfinite(self.latitude + self.longitude)
 
 
+NOWHERE = Site(np.nan, np.nan)  # for a station that the stations file does not list
+
+
 def provider_fault(name: object) -> str | None:
     """Why this cannot name a provider; None if it can."""
     fits = isinstance(name, str) and 0 < len(name) <= 64 and name.isprintable() and name == name.strip()

@@ -9,7 +9,7 @@ import msgspec
 import numpy as np
 from msgspec import Struct
 
-from aircast.core.records import Site
+from aircast.core.records import NOWHERE, Site
 from aircast.core.times import HOUR_S
 from aircast.edition.snapshot import NO_WARNING, NOT_KNOWN, Snapshot, warning_levels
 from aircast.outlook.amendments import Amendment
@@ -20,7 +20,6 @@ from aircast.outlook.warnings import RAISED, Kind, Notices
 
 HOLDS_S = 26 * HOUR_S  # so that tomorrow's edition comes first, even if it is late or the clocks go back
 LEAST_ADVICE: Advice = "sensitive"  # of a warning, which never tells people to carry on as usual
-NOWHERE = Site(np.nan, np.nan)
 
 
 class WarnedPeriod(Struct, frozen=True):

@@ -71,4 +71,4 @@ def _unplaced(own: frozenset[str], sites: dict[str, Site]) -> list[str]:
 
 def _named(own: frozenset[str], bundles: Sequence[Bundle]) -> list[str]:
     stations = [each for bundle in bundles for name, each in bundle.card.inputs.stations.items() if name in own]
-    return [name for each in stations for name in (*each.weather, *(link.name for link in each.neighbours))]
+    return [name for each in stations for name in each.others]

@@ -4,10 +4,11 @@ from collections.abc import Iterable, Sequence
 
 import numpy as np
 
+from aircast.core.records import NOWHERE
 from aircast.core.times import hour_stamp
 from aircast.daemon.web.replies import NetworkReply, PlaceColumns, PollutantColumns, WarningsReply
 from aircast.daemon.web.status import PollutantStatus
-from aircast.daemon.web.view import NOWHERE, View
+from aircast.daemon.web.view import View
 from aircast.outlook.warnings import STATES
 
 

@@ -6,12 +6,13 @@ import numpy as np
 from bottle import abort
 
 from aircast.core import skill
+from aircast.core.records import NOWHERE
 from aircast.core.times import hour_stamp, stamp
 from aircast.core.variables import COLUMN
 from aircast.daemon.web.excerpt import OWN, Excerpt
 from aircast.daemon.web.replies import Hourly, Observations, PollutantDetail, RawRun, StationReply, WeatherDetail
 from aircast.daemon.web.status import PollutantStatus
-from aircast.daemon.web.view import NOWHERE, View
+from aircast.daemon.web.view import View
 from aircast.models.card import FIXED_LEADS
 from aircast.models.inputs.history import DEPTH_H, History
 from aircast.outlook.evidence import REASONS

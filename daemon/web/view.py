@@ -9,7 +9,6 @@ import msgspec
 import numpy as np
 
 from aircast.core.pollutants import POLLUTANTS
-from aircast.core.records import Site
 from aircast.core.times import HOUR_S, stamp
 from aircast.core.variables import COLUMN, UNITS
 from aircast.daemon.issue.payloads import forecast_payloads
@@ -25,8 +24,6 @@ from aircast.outlook.regulations import DAYS, Calendar, Policy
 from aircast.outlook.warnings import UNKNOWN, Kind, Notices
 from aircast.store import Store
 from aircast.store.tables.outlook import channel
-
-NOWHERE = Site(np.nan, np.nan)
 
 
 class View:

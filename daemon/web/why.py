@@ -10,12 +10,12 @@ import numpy as np
 from bottle import HTTPError
 
 from aircast.core.pollutants import POLLUTANTS
-from aircast.core.records import Readings, Run, Site
+from aircast.core.records import NOWHERE, Readings, Run, Site
 from aircast.core.variables import COLUMN, WEATHER
 from aircast.daemon.web.excerpt import OWN, Excerpt
 from aircast.daemon.web.replies import Cause, InputKind, WhyReply
 from aircast.daemon.web.station import Query, find
-from aircast.daemon.web.view import NOWHERE, View
+from aircast.daemon.web.view import View
 from aircast.models.bundle import Bundle
 from aircast.models.calibration import VALUE, state_columns
 from aircast.models.forecaster import Forecaster

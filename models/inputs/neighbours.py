@@ -121,13 +121,15 @@ class Neighbours:
 
     def unplaced(self, history: History) -> tuple[np.ndarray, int]:
         """Return the unplaced stations that read each other, and the origin from which on they are too many."""
+        if not self._compares:
+            return np.empty(0, int), NEVER
         with self._following:
             self._follow(history)
         began = history.first_hour[:, COLUMN[self._inputs.target]]
         pool = np.flatnonzero((self._row_of == NOBODY) & (began != NEVER))
         until = int(np.partition(began[pool], MOST_STATIONS)[MOST_STATIONS]) if len(pool) > MOST_STATIONS else NEVER
         pool = pool[began[pool] < until]
-        return (pool if self._compares and len(pool) > 1 and until > history.first else pool[:0]), until
+        return (pool if len(pool) > 1 and until > history.first else pool[:0]), until
 
     def placed(self, history: History, stations: np.ndarray, origins: np.ndarray | int) -> Choice:
         """Choose the first candidates that had reported by each origin. An unplaced station has none."""

@@ -5,7 +5,7 @@ from msgspec.structs import replace
 
 from aircast.core.errors import InputError
 from aircast.core.pollutants import POLLUTANTS
-from aircast.core.records import Site
+from aircast.core.records import NOWHERE, Site
 from aircast.core.times import hour_stamp
 from aircast.core.variables import COLUMN
 from aircast.models.card import Inputs, Neighbour, Station
@@ -95,8 +95,8 @@ def _modelled(target: str, history: History) -> dict[str, tuple[float, float]]:
 def describe_stations(inputs: Inputs, history: History, sites: dict[str, Site]) -> dict[str, Station]:
     """Neighbours are the nearest stations; where coordinates are lacking, those whose changes are most alike."""
     truth = history.truth(inputs.target)
-    names, nowhere = history.names, Site(np.nan, np.nan)
-    degrees = np.array([(site.latitude, site.longitude) for site in (sites.get(name, nowhere) for name in names)])
+    names = history.names
+    degrees = np.array([(site.latitude, site.longitude) for site in (sites.get(name, NOWHERE) for name in names)])
     measures = np.isfinite(truth).any(axis=1)
     has_weather = (history.first_hour[:, [COLUMN[name] for name in WEATHER]] <= history.last).any(axis=1)
     roots = root(truth[:, -max(SURVEYED_STATION_HOURS // len(names), LEAST_HOURS) :], 1.0)
